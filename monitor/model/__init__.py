@@ -1,0 +1,1 @@
+"""The mathematics: Welford moments, Sherman-Morrison precision, limits and attribution."""
