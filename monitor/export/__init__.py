@@ -1,0 +1,1 @@
+"""What a running monitor tells the outside: metrics, the status page and notifications."""
