@@ -1,0 +1,1 @@
+"""Payloads and files to batches: formats, row assembly and transforms."""
