@@ -85,7 +85,7 @@ class ReceiverSettings(Section):
     """Sent as `Authorization: Bearer`."""
     username: str | None = None
     password: SecretStr | None = None
-    headers: dict[HeaderName, HeaderValue] = {}
+    headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)
     ca_file: Path | None = None
     """Trusted in place of the system's certificate authorities."""
     timeout: Period = 10.0
@@ -106,7 +106,7 @@ class AlertmanagerSettings(ReceiverSettings):
         Field(min_length=1),
     ]
     """Every instance of the cluster, not a load balancer in front of them."""
-    labels: dict[Annotated[str, AfterValidator(_check_label_name)], str] = {}
+    labels: dict[Annotated[str, AfterValidator(_check_label_name)], str] = Field(default_factory=dict)
     """Added to every alert, for routing."""
     resend_interval: Annotated[Period, Field(le=900)] = 60.0
 

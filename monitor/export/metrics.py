@@ -1,0 +1,186 @@
+"""The Prometheus metrics, read off the board at scrape time. docs/metrics.md describes each one."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from importlib.metadata import version
+from itertools import product
+from typing import get_args
+
+import numpy as np
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from monitor.export.board import Board, Histogram
+from monitor.export.wording import sensor, worst_first
+from monitor.types import NO_TIME, SECOND, Alert, Kind, Outcome, Severity, Status
+from monitor.views import MODEL_STATES
+
+PREFIX = "outlier_monitor_"
+BLAMED_FEATURES = 3
+
+Samples = Iterable[tuple[Sequence[str], float]]
+
+
+class BoardCollector(Collector):
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self._version = version("outlier-monitor")
+
+    def collect(self) -> list[Metric]:
+        board, now = self._board, time.time_ns()
+        metrics = list(self._health())
+        # A loop that is stuck while holding the lock must still be seen to be stuck.
+        if board.lock.acquire(timeout=5):
+            try:
+                incidents = board.open_incidents()
+                metrics += [*self._records(), *self._models(), *self._keys(incidents, now)]
+                metrics += self._incidents(incidents, now)
+            finally:
+                board.lock.release()
+        return metrics
+
+    def _health(self) -> Iterator[Metric]:
+        board, vitals = self._board, self._board.vitals
+        state, _ = board.health()
+        yield self._gauge("build_info", "Always 1.", [([self._version], 1)], "version")
+        yield self._gauge("healthy", "1 while the loop makes progress.", state != "stalled")
+        yield self._gauge("consuming", "1 while the worker is reading records.", state == "ok")
+        last: Samples = [([], board.last_record_at / SECOND)] if board.last_record_at else []
+        yield self._gauge("last_record_timestamp_seconds", "When the worker last read a record.", last)
+        yield self._counter("commits", "Transactions committed.", vitals.commits)
+        yield self._counter("commit_failures", "Transactions that failed.", vitals.commit_failures)
+        yield self._counter("state_written_bytes", "Snapshot bytes written.", vitals.state_bytes_written)
+        yield self._counter("lost_records", "Records that retention deleted unread.", vitals.records_lost)
+        yield self._counter("expired_keys", "Keys forgotten for being idle.", vitals.keys_expired)
+        receivers = list(board.deliveries.items())
+        sent = [([name], deliveries.sent) for name, deliveries in receivers]
+        failures = [([name], deliveries.failures) for name, deliveries in receivers]
+        failing = [([name], deliveries.failing) for name, deliveries in receivers]
+        yield self._counter(
+            "notifications", "Alerts that a receiver took, resends included.", sent, "receiver"
+        )
+        yield self._counter("notification_failures", "Attempts to notify that failed.", failures, "receiver")
+        yield self._gauge(
+            "notifier_failing", "1 while notifications are not getting out.", failing, "receiver"
+        )
+
+    def _records(self) -> Iterator[Metric]:
+        board, tally = self._board, self._board.vitals.tally
+        outcomes = [
+            ([outcome], sum(tally.records[status] for status in Status if status.outcome == outcome))
+            for outcome in get_args(Outcome)
+        ]
+        skips = [([status.label], tally.records[status]) for status in Status if status.outcome == "skipped"]
+        refusals = [
+            ([status.label], tally.rejections[status]) for status in Status if status.outcome == "rejected"
+        ]
+        lags = [([topic, str(partition)], lag) for (topic, partition), lag in board.vitals.lag.items()]
+        yield self._counter("records", "Input records, each counted once.", outcomes, "outcome")
+        yield self._counter("skips", "Records left out on purpose.", skips, "reason")
+        yield self._counter("rejections", "Records, or rows of them, that were refused.", refusals, "reason")
+        yield self._counter("outliers", "Rows that scored above 1.", board.outliers)
+        yield self._gauge("lag_records", "Records not yet read.", lags, "topic", "partition")
+        yield self._histogram("score", "Scores. Above 1 is an outlier.", board.scores)
+        yield self._histogram(
+            "batch_duration_seconds", "Time to decode and score a batch.", board.batch_seconds
+        )
+
+    def _models(self) -> Iterator[Metric]:
+        states = np.zeros(len(MODEL_STATES), np.int64)
+        keys, caps = [], []
+        for partition, share in self._board.shares.items():
+            state = share.view.overview().state
+            states += np.bincount(state, minlength=len(MODEL_STATES))
+            keys.append(([str(partition)], len(state)))
+            caps.append(([str(partition)], share.view.max_keys))
+        by_state = [([state], count) for state, count in zip(MODEL_STATES, states.tolist(), strict=True)]
+        yield self._gauge("models", "Keys by the state of their model.", by_state, "state")
+        yield self._gauge("keys", "Keys held.", keys, "partition")
+        yield self._gauge("max_keys", "Keys that a partition may hold.", caps, "partition")
+
+    def _keys(self, incidents: list[Alert], now: int) -> Iterator[Metric]:
+        cap = self._board.settings.max_key_series
+        troubled = list({alert.key for alert in incidents})
+        candidates: list[tuple[bool, float, float, str]] = []
+        scored = 0
+        for share in self._board.shares.values():
+            slots, peaks = share.recents.slots, share.recents.peaks(now)
+            scored += len(slots)
+            favoured = np.zeros(len(peaks.score), np.bool_)
+            found = slots.find(troubled)
+            favoured[found[found >= 0]] = True
+            for group in (favoured, ~favoured & ~np.isnan(peaks.score)):
+                best = np.flatnonzero(group)
+                if len(best) > cap:
+                    best = best[np.argpartition(-peaks.score[best], cap)[:cap]]
+                names = map(slots.keys.__getitem__, best.tolist())
+                columns = (favoured[best].tolist(), peaks.score[best].tolist(), peaks.distance[best].tolist())
+                candidates += zip(*columns, names, strict=True)
+        shown = sorted(candidates, reverse=True)[:cap]
+        scores = [([key], score) for _, score, _, key in shown]
+        distances = [([key], distance) for _, _, distance, key in shown]
+        yield self._gauge("key_score", "A key's recent peak score. The limit is 1.", scores, "key")
+        yield self._gauge("key_distance", "A key's recent peak Mahalanobis distance.", distances, "key")
+        yield self._gauge("hidden_keys", "Scored keys without series, past the cap.", scored - len(shown))
+
+    def _incidents(self, incidents: list[Alert], now: int) -> Iterator[Metric]:
+        board = self._board
+        counts = Counter((alert.kind, alert.severity) for alert in incidents)
+        by_class = [(labels, counts[labels]) for labels in product(get_args(Kind), get_args(Severity))]
+        yield self._gauge("open_incidents", "Open incidents, muted or not.", by_class, "kind", "severity")
+
+        mutes = board.mutes(now)
+        yield self._gauge("muted_keys", "Keys that are muted.", len(mutes))
+        # An incident that opens and resolves between two scrapes must still be seen by one.
+        recent = {alert.id: alert for alert in [*board.just_opened(now), *incidents]}
+        audible = worst_first(alert for alert in recent.values() if alert.key not in mutes)
+        shown, hidden = audible[: board.settings.max_key_series], audible[board.settings.max_key_series :]
+        severities = Counter(alert.severity for alert in hidden)
+        overflow = [([severity], severities[severity]) for severity in get_args(Severity)]
+        yield self._gauge("hidden_incidents", "Incidents without series, past the cap.", overflow, "severity")
+
+        onsets = [
+            (
+                [a.key, a.kind, sensor(a), a.severity, a.id],
+                0 if a.started_at == NO_TIME else a.started_at / SECOND,
+            )
+            for a in shown
+        ]
+        labels = ("key", "kind", "sensor", "severity", "incident")
+        yield self._gauge(
+            "incident_start_timestamp_seconds", "An incident of an unmuted key.", onsets, *labels
+        )
+
+        latest = {a.key: a for a in sorted(shown, key=lambda a: a.started_at) if a.kind == "process"}
+        blames = [
+            ([key, b.name], b) for key, alert in latest.items() for b in alert.features[:BLAMED_FEATURES]
+        ]
+        for name, text in (
+            ("share", "A blamed feature's part in its key's incident, from 0 to 1."),
+            ("value", "A blamed feature's value."),
+            ("expected", "The value that the model expected of a blamed feature."),
+        ):
+            values = [
+                (place, value) for place, blame in blames if (value := getattr(blame, name)) is not None
+            ]
+            yield self._gauge(f"feature_{name}", text, values, "key", "feature")
+
+    def _gauge(self, name: str, text: str, samples: Samples | float, *labels: str) -> Metric:
+        return self._filled(GaugeMetricFamily(PREFIX + name, text, labels=["monitor", *labels]), samples)
+
+    def _counter(self, name: str, text: str, samples: Samples | float, *labels: str) -> Metric:
+        return self._filled(CounterMetricFamily(PREFIX + name, text, labels=["monitor", *labels]), samples)
+
+    def _filled(self, family: GaugeMetricFamily | CounterMetricFamily, samples: Samples | float) -> Metric:
+        for labels, value in samples if isinstance(samples, Iterable) else [((), samples)]:
+            family.add_metric([self._board.name, *labels], float(value))
+        return family
+
+    def _histogram(self, name: str, text: str, histogram: Histogram) -> Metric:
+        family = HistogramMetricFamily(PREFIX + name, text, labels=["monitor"])
+        bounds = map(floatToGoString, [*histogram.bounds, np.inf])
+        buckets = list(zip(bounds, histogram.counts.cumsum().tolist(), strict=True))
+        family.add_metric([self._board.name], buckets, histogram.total)
+        return family

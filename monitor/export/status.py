@@ -1,0 +1,117 @@
+"""The JSON behind the status page. Lists are searched and cut here, so an answer stays small in any fleet."""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from monitor.export.board import Board
+from monitor.export.wording import finding, printable, worst_first
+from monitor.types import Alert, rfc3339
+from monitor.views import MODEL_STATES
+
+Json = dict[str, Any]
+
+
+def fleet(board: Board, search: str, limit: int) -> Json:
+    """Return the monitor's health, and the worst `limit` incidents and keys whose key contains `search`."""
+    now, needle = time.time_ns(), search.casefold()
+    keys: list[str] = []
+    states, records, scores = [np.zeros(0, np.uint8)], [np.zeros(0, np.int64)], [np.zeros(0)]
+    with board.lock:
+        for share in board.shares.values():
+            overview = share.view.overview()
+            keys += overview.keys
+            states.append(overview.state.copy())
+            records.append(overview.records.copy())
+            # A key with no score has slot -1, and so gets the NaN.
+            scores.append(
+                np.append(share.recents.peaks(now).score, np.nan)[share.recents.slots.find(overview.keys)]
+            )
+        incidents, mutes = board.open_incidents(), board.mutes(now)
+        lag = sum(board.vitals.lag.values())
+        read = int(board.vitals.tally.records.sum())
+        rejected = board.vitals.tally.rejections.total()
+    state, count, score = np.concatenate(states), np.concatenate(records), np.concatenate(scores)
+
+    incidents = worst_first(incidents)
+    severity = {alert.key: alert.severity for alert in reversed(incidents)}
+    matches = np.array([row for row, key in enumerate(keys) if needle in key.casefold()], np.int64)
+    calm = np.fromiter((keys[row] not in severity for row in matches.tolist()), np.bool_, len(matches))
+    shown = matches[np.lexsort((-score[matches], calm))[:limit]]
+    found = [alert for alert in incidents if needle in alert.key.casefold()]
+    health, explanation = board.health()
+    return {
+        "monitor": board.name,
+        "health": health,
+        "explanation": explanation,
+        "failing_receivers": [
+            name for name, deliveries in list(board.deliveries.items()) if deliveries.failing
+        ],
+        "records": read,
+        "rejections": rejected,
+        "lag": lag,
+        "last_record_at": rfc3339(board.last_record_at),
+        "models": dict(
+            zip(MODEL_STATES, np.bincount(state, minlength=len(MODEL_STATES)).tolist(), strict=True)
+        ),
+        "open_incidents": len(incidents),
+        "critical_incidents": sum(alert.severity == "critical" for alert in incidents),
+        "matching_incidents": len(found),
+        "incidents": _incidents(found[:limit], mutes),
+        "matching_keys": len(matches),
+        "keys": [
+            {
+                "key": keys[row],
+                "label": printable(keys[row]),
+                "state": MODEL_STATES[state[row]],
+                "records": int(count[row]),
+                "peak_score": float(score[row]),
+                "severity": severity.get(keys[row]),
+                "muted_until": rfc3339(mutes.get(keys[row])),
+            }
+            for row in shown.tolist()
+        ],
+    }
+
+
+def one_key(board: Board, key: str) -> Json | None:
+    """Return all that is known of a key, or None if this worker does not hold it."""
+    with board.lock:
+        for partition, share in board.shares.items():
+            if detail := share.view.describe(key):
+                mutes = board.mutes(time.time_ns())
+                return {
+                    "key": key,
+                    "label": printable(key),
+                    "partition": partition,
+                    "state": detail.state,
+                    "mode": detail.mode,
+                    "records": detail.records,
+                    "warmup": detail.warmup,
+                    "last_time": rfc3339(detail.last_time),
+                    "score": detail.score,
+                    "distance": detail.distance,
+                    "muted_until": rfc3339(mutes.get(key)),
+                    "features": detail.features,
+                    "incidents": _incidents(worst_first(detail.incidents), mutes),
+                    "history": share.recents.chart(key),
+                }
+    return None
+
+
+def _incidents(alerts: Iterable[Alert], mutes: dict[str, int]) -> list[Json]:
+    return [
+        {
+            "id": alert.id,
+            "key": alert.key,
+            "label": printable(alert.key),
+            "kind": alert.kind,
+            "severity": alert.severity,
+            "finding": finding(alert),
+            "started_at": rfc3339(alert.started_at),
+            "muted_until": rfc3339(mutes.get(alert.key)),
+        }
+        for alert in alerts
+    ]
