@@ -29,6 +29,8 @@ from monitor.types import MAX_FEATURES
 
 KAFKA_KEY = "$key"
 MEMBER_NAME = "$name"
+ROW_ITSELF = "$value"
+FORMAT_TIME = "$time"
 Format = Literal["json", "influx", "senml", "connect", "registry"]
 _TURN = 6.283185307179586
 
@@ -48,6 +50,7 @@ class RecordsSettings(Section):
     time: Name | None = None
     time_unit: Literal["s", "ms", "us", "ns"] | None = None
     time_format: Name | None = None
+    day_first: bool | None = None
     timezone: Zone = "UTC"
     tag: Tag | None = None
     quality: Quality | None = None

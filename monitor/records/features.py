@@ -1,0 +1,135 @@
+"""Choose features when the config names none: the fields that are numbers in most of a sample."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any
+
+from monitor.errors import MonitorError
+from monitor.records.cells import is_flag, is_missing, number
+from monitor.records.documents import Documents
+from monitor.records.expression import Input, inputs_of, parse
+from monitor.records.formats import format_for
+from monitor.records.mapping import compose, text_fields, wanted_rows
+from monitor.records.settings import RecordsSettings
+from monitor.types import Messages
+
+log = logging.getLogger(__name__)
+
+_CLOCK_OR_COUNTER = re.compile(
+    r"[_@]*((event|source|unix|epoch)?_?(time|ts|timestamp|datetime|date|epoch)_?(s|ms|us|ns|utc)?)|unnamed: \d+"
+)
+_LISTED = 12
+
+
+@dataclass(slots=True)
+class Sample:
+    rows: int = 0
+    cells: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
+    """Each field's values, from the rows that mention it."""
+
+
+def fold(name: str) -> str:
+    """Return what is left of a name without letter case and spacing."""
+    return "_".join(name.replace("_", " ").casefold().split())
+
+
+def listed(names: Sequence[str], most: int = _LISTED) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(repr(name[:80]) for name in names[:most]) + more
+
+
+def sample_fields(settings: RecordsSettings, sample: Sequence[Messages]) -> Sample:
+    """Gather the values in some messages, or say why none can be read."""
+    form, found, complaint = format_for(settings), Sample(), None
+    for messages in sample:
+        documents = Documents(messages, form, settings)
+        complaint = complaint or next((each.detail for each in documents.verdicts.values() if each.detail), None)
+        wanted = wanted_rows(documents, settings, len(documents.message))
+        if settings.tag:
+            tags = compose(documents, settings.tag.name, settings.tag.pattern)
+            readings = enumerate(documents.cells(settings.tag.value))
+            rows = [(row, {tag: value}) for row, value in readings if (tag := tags.at(row))]
+        else:
+            rows = list(documents.leaves())
+        for row, leaves in rows:
+            if wanted[row] and row not in documents.verdicts:
+                found.rows += 1
+                for name, value in leaves.items():
+                    found.cells[name].append(value)
+    if not found.rows:
+        count = sum(map(len, sample))
+        cause = f"The first problem: {complaint}" if complaint else "Check records.rows, where and tag"
+        raise MonitorError(f"none of the first {count} records gives a row as {settings.format}. {cause}.")
+    return found
+
+
+def count_numbers(cells: Sequence[Any], read: Callable[[Any], float] = number) -> tuple[int, int]:
+    """Return how many of the cells are numbers, and how many are something else. Missing ones are neither."""
+    numbers = others = 0
+    for cell in cells:
+        if not is_missing(cell):
+            try:
+                read(cell)
+                is_number = not is_flag(cell)
+            except ValueError:
+                is_number = False
+            numbers += is_number
+            others += not is_number
+    return numbers, others
+
+
+def choose_among(sample: Sample, settings: RecordsSettings, presumed: Sequence[str] = ()) -> list[str]:
+    """Return the features in an order that depends on their names alone. `presumed` count as numeric."""
+    spoken_for = [] if settings.tag else [each for name in text_fields(settings) for each in name.split("|")]
+    spoken_for += [each.field for each in inputs_of(*map(parse, settings.derive.values()))]
+    spoken_for += [*settings.derive, *([settings.mode_field] if settings.mode_field else [])]
+    if settings.running:  # a flag that only says whether it runs
+        condition = parse(settings.running.when)
+        spoken_for += [condition.field] if isinstance(condition, Input) else []
+    taken = set(map(fold, spoken_for))
+    ignored = {pattern: _matching(pattern, list(sample.cells)) for pattern in settings.ignore}
+    if unmatched := [pattern for pattern, names in ignored.items() if not names]:
+        log.warning("There is no field %s to ignore.", listed(unmatched))
+    taken.update(fold(name) for names in ignored.values() for name in names)
+
+    chosen, left_out = list(settings.derive), defaultdict(list)
+    for name, cells in sample.cells.items():
+        if fold(name) in taken:
+            continue
+        numbers, others = count_numbers(cells)
+        if _CLOCK_OR_COUNTER.fullmatch(fold(name.rpartition(".")[2])):
+            left_out["named like a time or a row number"].append(name)
+        elif numbers <= others and name not in presumed:
+            left_out["mostly not numbers" if numbers else "not numbers" if others else "empty"].append(name)
+        elif settings.assemble or 2 * len(cells) > sample.rows or len(cells) >= max(10, sample.rows / 20):
+            chosen.append(name)
+        else:
+            left_out["in too few records"].append(name)
+
+    reasons = "; ".join(f"{listed(names)} ({reason})" for reason, names in left_out.items())
+    if not chosen:
+        raise MonitorError(
+            f"found no numeric field in the first {sample.rows} records. "
+            + (f"Left out: {reasons}. " if reasons else "")
+            + "Name the fields to watch in records.features (--features)."
+        )
+    chosen.sort(key=_natural_order)
+    settings.with_features(chosen)
+    log.info("Features: %s.", listed(chosen, len(chosen)))
+    if reasons:
+        log.warning("Left out: %s.", reasons)
+    return chosen
+
+
+def _matching(pattern: str, names: list[str]) -> list[str]:
+    """Return the names that are the pattern, lie inside it, or match its wildcards."""
+    wanted = fold(pattern).replace("[", "[[]")
+    return [name for name in names if fnmatchcase(fold(name), wanted) or name.startswith(f"{pattern}.")]
+
+
+def _natural_order(name: str) -> tuple[str, str]:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), fold(name)), name

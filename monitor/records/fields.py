@@ -1,0 +1,121 @@
+"""Rows whose fields can be read by name, a whole column at a time, whatever they were parsed from."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+
+from monitor.records.cells import ABSENT, number, text
+from monitor.records.times import TimeReader
+from monitor.types import NO_TIME, Bools, Codes, Floats, Longs
+
+Problems = dict[int, str]
+"""What is wrong, by row."""
+_Item = TypeVar("_Item", bound=Hashable)
+
+
+def factorize(items: Sequence[_Item]) -> tuple[list[_Item], Codes]:
+    """Return the distinct items, and each item's index among them."""
+    index: defaultdict[_Item, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(index.__getitem__, items), np.int32, len(items))
+    return list(index), codes
+
+
+@dataclass(slots=True)
+class Texts:
+    """A column of text, so that work is done once for each distinct value."""
+
+    names: list[str]
+    codes: Codes
+    """Index into `names`, or -1."""
+
+    @classmethod
+    def of(cls, names: list[Any], codes: Codes) -> Self:
+        """Build from names that may repeat or be None."""
+        distinct = dict.fromkeys(names)
+        if len(distinct) == len(names) and None not in distinct:
+            return cls(names, codes)
+        distinct.pop(None, None)
+        index = dict(zip(distinct, count()))
+        return cls(list(index), np.array([*(index.get(name, -1) for name in names), -1], np.int32)[codes])
+
+    def map(self, change: Callable[[str], str | None]) -> Self:
+        return self.of(list(map(change, self.names)), self.codes)
+
+    def test(self, holds: Callable[[str], object]) -> Bools:
+        """Return the rows that have a text for which `holds`."""
+        passed: Bools = np.array([*map(holds, self.names), False], bool)[self.codes]
+        return passed
+
+    def at(self, row: int) -> str | None:
+        return self.names[self.codes[row]] if self.codes[row] >= 0 else None
+
+
+class Fields(Protocol):
+    def numbers(self, names: Sequence[str]) -> tuple[Floats, Problems]:
+        """Return a new array of rows by names, not finite where a value is missing."""
+
+    def absent(self, name: str) -> Bools: ...
+
+    def texts(self, name: str) -> Texts: ...
+
+    def times(self, name: str, reader: TimeReader) -> tuple[Longs, Problems]: ...
+
+
+def read_each(
+    name: str, cells: Iterable[Any], read: Callable[[Any], float], missing: float
+) -> tuple[list[float], Problems]:
+    """The slow way, for columns with something unusual in them."""
+    values, problems = [], {}
+    for row, cell in enumerate(cells):
+        try:
+            values.append(read(cell))
+        except ValueError as error:
+            values.append(missing)
+            problems[row] = f"{name}: {error}"
+    return values, problems
+
+
+class CellFields:
+    """Fields whose columns are lists of Python values."""
+
+    def cells(self, name: str) -> Sequence[Any]:
+        raise NotImplementedError
+
+    def numbers(self, names: Sequence[str]) -> tuple[Floats, Problems]:
+        columns = []
+        problems: Problems = {}
+        for name in names:
+            cells = self.cells(name)
+            try:
+                columns.append(np.fromiter(cells, np.float64, len(cells)))
+            except (ValueError, TypeError, OverflowError):
+                values, found = read_each(name, cells, number, np.nan)
+                columns.append(np.array(values))
+                problems = found | problems
+        return np.array(columns).T.copy(), problems
+
+    def absent(self, name: str) -> Bools:
+        return np.array([cell is ABSENT for cell in self.cells(name)], bool)
+
+    def texts(self, name: str) -> Texts:
+        cells = self.cells(name)
+        if set(map(type, cells)) != {str} or "" in cells:
+            cells = list(map(text, cells))
+        return Texts.of(*factorize(cells))
+
+    def times(self, name: str, reader: TimeReader) -> tuple[Longs, Problems]:
+        cells = self.cells(name)
+        kinds = set(map(type, cells))
+        if kinds in ({int}, {float}) and not reader.format:
+            try:
+                times = reader.from_numbers(np.fromiter(cells, kinds.pop(), len(cells)))
+                if times.min() != NO_TIME:
+                    return times, {}
+            except OverflowError:
+                pass
+        values, problems = read_each(name, cells, reader.read, NO_TIME)
+        return np.array(values, np.int64), problems

@@ -1,0 +1,54 @@
+"""What every format does alike: tombstones, the size limit, and keys as text."""
+
+from typing import Any
+
+from monitor.records.settings import RecordsSettings
+from monitor.types import Codes, Messages, Status
+
+
+class PayloadError(Exception):
+    """Why a message gives no row. It takes the place of the message's document."""
+
+    def __init__(self, detail: str, status: Status = Status.UNDECODABLE) -> None:
+        self.detail, self.status = detail, status
+
+
+class Format:
+    rows: str | None = None
+    """Where its rows are, unless the config says."""
+    time: str | None = None
+
+    def __init__(self, settings: RecordsSettings) -> None:
+        self.limits = settings.limits
+
+    def parse(self, payload: bytes, messages: Messages, at: int) -> Any:
+        """Return the document in the payload of message `at`, or raise PayloadError."""
+        raise NotImplementedError
+
+    def parse_all(self, messages: Messages) -> list[Any]:
+        documents: list[Any] = []
+        most = self.limits.payload_bytes
+        for at, payload in enumerate(messages.values):
+            if payload is None:
+                documents.append(PayloadError("", Status.TOMBSTONE))
+            elif len(payload) > most:
+                detail = f"the payload is larger than records.limits.payload_bytes, which is {most}"
+                documents.append(PayloadError(detail, Status.TOO_LARGE))
+            else:
+                try:
+                    documents.append(self.parse(payload, messages, at))
+                except PayloadError as error:
+                    # A new one, as a traceback would keep the whole batch alive in a cycle.
+                    documents.append(PayloadError(error.detail, error.status))
+        return documents
+
+    def keys(self, distinct: list[Any], messages: Messages, codes: Codes) -> list[str]:
+        """Return the text of each distinct Kafka key. `codes` says which messages have it."""
+        try:
+            return list(map(bytes.decode, distinct))
+        except (TypeError, UnicodeDecodeError):
+            return [(key or b"").decode(errors="backslashreplace") for key in distinct]
+
+    def too_deep(self) -> PayloadError:
+        detail = f"the payload nests deeper than records.limits.nesting, which is {self.limits.nesting}"
+        return PayloadError(detail, Status.TOO_DEEP)

@@ -1,0 +1,75 @@
+"""Scores as a table, with the same columns for a file and for the scores topic."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from monitor.types import NO_TIME, SECOND, Codes, Floats, Longs, Result, Status
+
+_STATUSES = pl.Series([status.label for status in Status])
+
+
+def score_table(result: Result, source: Literal["file", "kafka"], first_row: int = 0) -> pl.DataFrame:
+    """Return one row for each of the result's. A file's rows are numbered from position `first_row`."""
+    batch, scores = result.batch, result.scores
+    if source == "file":
+        place = {"row": _unless(batch.position - first_row, batch.position < first_row)}
+    else:
+        place = {"partition": pl.Series(batch.partition), "offset": pl.Series(batch.position)}
+    outliers = scores.outlier_rows
+    top = scores.share.argmax(axis=1) if len(outliers) else outliers
+    each = np.arange(len(outliers))
+    top_feature = np.full(len(batch), -1, np.int32)
+    top_feature[outliers] = top
+
+    def for_outliers(values: Floats) -> pl.Series:
+        column = np.full(len(batch), np.nan)
+        column[outliers] = values
+        return pl.Series(column, nan_to_null=True)
+
+    return pl.DataFrame(
+        place
+        | {
+            "key": _named(batch.keys, batch.key),
+            "time": _rfc3339(batch.time),
+            "status": _STATUSES.gather(scores.status),
+            "distance": pl.Series(scores.distance, nan_to_null=True),
+            "score": pl.Series(scores.score, nan_to_null=True),
+            "outlier": pl.Series(scores.outlier),
+            "incident": _named(scores.incidents, scores.incident),
+            "top_feature": _named(batch.columns, top_feature),
+            "sensor_fault": _named(scores.sensor_faults, scores.sensor_fault),
+            "top_value": for_outliers(batch.values[outliers, top]),
+            "top_expected": for_outliers(scores.expected[each, top]),
+            "top_share": for_outliers(scores.share[each, top]),
+        }
+    )
+
+
+def json_lines(table: pl.DataFrame) -> list[bytes]:
+    return table.write_ndjson().encode().splitlines()
+
+
+def _named(names: Sequence[str], codes: Codes) -> pl.Series:
+    """Return each code's name; null for -1, which picks the last entry, and for the empty name."""
+    return pl.Series([*(name or None for name in names), None], dtype=pl.String).gather(codes)
+
+
+def _unless(values: Longs, empty: np.ndarray) -> pl.Series:
+    return pl.Series(values).scatter(np.flatnonzero(empty), None) if empty.any() else pl.Series(values)
+
+
+def _rfc3339(times: Longs) -> pl.Series:
+    """Write times as `types.rfc3339` does. Formatting is slow, so it is done once for each run of a second."""
+    if (unknown := times == NO_TIME).all():
+        return pl.repeat(None, len(times), dtype=pl.String, eager=True)
+    seconds, nanoseconds = np.divmod(times, SECOND)
+    starts = np.r_[True, seconds[1:] != seconds[:-1]]
+    whole = _unless(seconds[starts] * 1000, unknown[starts]).cast(pl.Datetime("ms"))
+    if not nanoseconds[~unknown].any():
+        return whole.dt.to_string("%Y-%m-%dT%H:%M:%SZ").gather(starts.cumsum() - 1)
+    micros = nanoseconds // 1000
+    fraction = "." + _unless(micros, micros == 0).cast(pl.String).str.zfill(6)
+    return whole.dt.to_string("%Y-%m-%dT%H:%M:%S").gather(starts.cumsum() - 1) + fraction.fill_null("") + "Z"

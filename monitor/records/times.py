@@ -1,0 +1,133 @@
+"""Read a time however it is written. Times are kept to the microsecond, so every spelling agrees."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from functools import lru_cache
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.records.cells import is_missing, show
+from monitor.records.settings import RecordsSettings
+from monitor.types import NO_TIME, Longs
+
+# From 1966 to 2255, so that the difference of any two times fits 64 bits.
+EARLIEST, LATEST = -(10**17), 9 * 10**18
+OUT_OF_RANGE = "is outside the years 1967 to 2254. Check records.time_unit and records.time_format"
+_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_UNITS = np.array(list(_NANOSECONDS.values()))
+# Each unit's numbers from 1973 on are larger than the next coarser unit's for any year in range.
+_UNIT_STARTS = np.array([1e11, 1e14, 1e17])
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_LONGEST = 64
+_NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?", re.ASCII)
+_DAY_AND_MONTH = re.compile(r"(\d\d?)([-/. ])(\d\d?)\2\d\d(?:\d\d)?(?!\d)", re.ASCII)
+_DATE_THEN_CLOCK = re.compile(r"(.+?)[ T,]+(\d\d?):(\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AaPp][Mm])?", re.ASCII)
+
+
+class AmbiguousDateError(ValueError):
+    pass
+
+
+class TimeReader:
+    def __init__(self, settings: RecordsSettings) -> None:
+        self.format = settings.time_format
+        self.timezone = settings.timezone
+        self._zone: tzinfo = UTC if settings.timezone == "UTC" else ZoneInfo(settings.timezone)
+        self._unit = settings.time_unit and _NANOSECONDS[settings.time_unit]
+        self._day_first = settings.day_first
+
+    def from_numbers(self, numbers: NDArray[Any]) -> Longs:
+        """Convert times since 1970, each in the unit that its size implies. NO_TIME if out of range."""
+        unit = self._unit or _UNITS[_UNIT_STARTS.searchsorted(numbers, "right")]
+        fits = (numbers >= EARLIEST // unit) & (numbers <= LATEST // unit)
+        if numbers.dtype.kind == "f":
+            fraction, whole = np.modf(np.where(fits, numbers, 0))
+            times = whole.astype(np.int64) * unit + np.rint(fraction * unit / 1000).astype(np.int64) * 1000
+        else:
+            times = numbers * unit
+        return np.where(fits, times // 1000 * 1000, NO_TIME)
+
+    def read(self, cell: object) -> int:
+        """Return the time in a cell, NO_TIME if it is empty, or raise ValueError."""
+        try:
+            instant = self._instant(cell)
+        except AmbiguousDateError:
+            raise
+        except (ValueError, OverflowError, re.error):
+            if is_missing(cell):
+                return NO_TIME
+            wanted = f"like {self.format!r}" if self.format else "that is known, or set records.time_format"
+            raise ValueError(f"got {show(cell)}. Use a spelling of time {wanted}") from None
+        if not EARLIEST <= instant <= LATEST:
+            raise ValueError(f"{show(cell)} {OUT_OF_RANGE}")
+        return instant
+
+    def learn_date_order(self, texts: Iterable[str]) -> None:
+        """Settle whether the day or the month comes first, if some date can be read only one way."""
+        dates = filter(None, map(_DAY_AND_MONTH.match, texts))
+        orders = {int(found[1]) > 12 for found in dates if max(int(found[1]), int(found[3])) > 12}
+        if self._day_first is None and len(orders) == 1:
+            self._day_first = orders.pop()
+
+    def _instant(self, cell: object) -> int:
+        if self.format and type(cell) in (str, int):
+            cell = datetime.strptime(str(cell).strip(), self.format)
+        elif isinstance(cell, str):
+            cell = self._parse(cell.strip())
+        if isinstance(cell, datetime):
+            return ((cell if cell.tzinfo else cell.replace(tzinfo=self._zone)) - _EPOCH) // _MICROSECOND * 1000
+        if isinstance(cell, date):
+            return self._instant(datetime.combine(cell, time()))
+        if type(cell) in (int, float):
+            return int(self.from_numbers(np.array([cell], np.int64 if type(cell) is int else float))[0])
+        raise ValueError
+
+    def _parse(self, text: str) -> datetime | float:
+        if len(text) > _LONGEST or not text:
+            raise ValueError
+        if found := _NUMBER.fullmatch(text):
+            return float(text) if found.lastindex else int(text)
+        try:
+            return datetime.fromisoformat(text)
+        except ValueError:
+            pass
+        if not (found := _DATE_THEN_CLOCK.fullmatch(text)):
+            return _parse_freely(text, self._day_first)
+        # The general parser is slow, and a whole day of records shares one date.
+        day, hour, rest, half = found.groups()
+        hours = int(hour) % 12 + 12 * (half.lower() == "pm") if half else int(hour)
+        return datetime.combine(_parse_freely(day, self._day_first), time.fromisoformat(f"{hours:02}:{rest}"))
+
+
+@lru_cache(1024)
+def _parse_freely(text: str, day_first: bool | None) -> datetime:
+    from dateutil.parser import parse
+
+    found = _DAY_AND_MONTH.match(text)
+    if found and day_first is None:
+        first, second = int(found[1]), int(found[3])
+        if found[2] != "." and first != second and max(first, second) <= 12:
+            raise AmbiguousDateError(
+                f"{show(text)} could have the day or the month first. "
+                "Set records.day_first (--day-first or --month-first)"
+            )
+        day_first = found[2] == "."
+    one, other = (
+        parse(text, default=default, dayfirst=bool(found and day_first), tzinfos=_offset_only)
+        for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
+    )
+    if one != other:  # the parser filled in part of the date
+        raise ValueError
+    return one
+
+
+def _offset_only(name: str | None, offset: int | None) -> int | None:
+    """Refuse zone abbreviations, as CST and IST each name several zones."""
+    if name and offset is None:
+        raise ValueError
+    return offset
