@@ -163,7 +163,8 @@ class Fleet:
 
         true = np.stack([speed, flow, pressure, power, vibration, temperature], axis=-1)
         turbulence = fault["cavitation"][..., None] * np.array([0, 3, 3, 2, 3, 0])
-        return true + chance[..., len(_WANDER) :] * _NOISE * (1 + turbulence)
+        readings: Floats = true + chance[..., len(_WANDER) :] * _NOISE * (1 + turbulence)
+        return readings
 
 
 def json_messages(batch: Batch) -> list[tuple[bytes, bytes]]:
