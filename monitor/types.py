@@ -206,6 +206,8 @@ class Alert:
     offset: int | None = None
     """With `topic` and `partition`, the record that opened or resolved it. For a file, the row."""
     muted_until: int | None = None
+    escalated: bool = False
+    """It fired as a warning and has become critical since."""
 
 
 def incident_id(monitor: str, key: str, kind: Kind, sensor: str, *position: int) -> str:
