@@ -1,0 +1,63 @@
+"""Turn scores into incidents that open on accumulated evidence and close with hysteresis.
+
+Evidence is a CUSUM of log scores. One gross record opens an incident at once, mild outliers only if they keep
+coming. It is capped, so an incident of any length closes soon after the data returns.
+"""
+
+import math
+
+from monitor.detect.layouts import CRITICAL, NEW_NORMAL, OPENED, RECOVERED, WARNING, Key, Rules
+from monitor.model.compiled import inlined
+from monitor.types import NO_TIME
+
+NEUTRAL_SCORE = 0.8
+"""A higher score adds evidence, and a lower one takes some away."""
+OPENING_EVIDENCE = 4.0
+MOST_EVIDENCE = 12.0
+CRITICAL_BURDEN = 100.0
+
+
+@inlined
+def keep_time(rules: Rules, key: Key, time: int) -> bool:
+    """Advance the key's clock. Return whether its incident had outlasted `relearn_after` before this record.
+
+    A step counts for a tenth of the wait at most, and a step back takes as much away. So neither a stray date
+    nor a weekend switched off makes a fault normal.
+    """
+    waited = key.open_for
+    if time != NO_TIME:
+        if key.severity and key.has_time:
+            most = rules.patience // 10
+            key.open_for += int(min(max(float(time) - float(key.last_time), -most), most))
+        key.has_time, key.last_time = 1, time
+    if not key.severity:
+        return False
+    if rules.patience and time != NO_TIME:
+        key.open_for_records = 0
+        return min(waited, key.open_for) >= rules.patience
+    key.open_for_records += 1
+    return key.open_for_records >= rules.patience_records
+
+
+@inlined
+def close(key: Key) -> None:
+    key.severity = key.open_for = key.open_for_records = 0
+    key.evidence = key.burden = 0.0
+
+
+@inlined
+def weigh(key: Key, score: float, outlasted: bool) -> int:
+    """Add a score to the evidence. Return the event that follows, or 0."""
+    if score <= NEUTRAL_SCORE and key.evidence == 0:
+        return 0
+    gain = math.log(max(score / NEUTRAL_SCORE, 0.5))
+    key.evidence = min(max(key.evidence + gain, 0.0), MOST_EVIDENCE)
+    if not key.severity:
+        if key.evidence < OPENING_EVIDENCE or score <= 1:
+            return 0
+        key.severity, key.evidence = WARNING, MOST_EVIDENCE
+        return OPENED
+    key.burden += max(gain, 0.0)
+    if key.burden >= CRITICAL_BURDEN:
+        key.severity = CRITICAL
+    return RECOVERED if key.evidence == 0 else NEW_NORMAL * outlasted

@@ -1,0 +1,189 @@
+"""The loop over a batch. Each key's rows are taken together, in order, while its matrices are cached."""
+
+import math
+
+from monitor.detect.incidents import close, keep_time, weigh
+from monitor.detect.layouts import (
+    NEW_NORMAL,
+    OPENED,
+    OUTLIER,
+    PINNED,
+    RECOVERED,
+    SENSORS,
+    STILL_OPEN,
+    Key,
+    Model,
+    Note,
+    Rules,
+    Verdict,
+    Work,
+    as_key,
+    as_model,
+    as_note,
+    as_rules,
+    as_work,
+)
+from monitor.detect.plain import level_score, measure_level
+from monitor.detect.sensors import screen
+from monitor.detect.warmup import admit
+from monitor.model.blame import blame
+from monitor.model.compiled import entry, inlined, kernel
+from monitor.model.lanes import LANES, Vector, load, row_of, spread, total
+from monitor.model.matrix import copy, fill
+from monitor.model.moments import learn
+from monitor.types import Bools, Bytes, Codes, Floats, Longs, Status
+
+SCORED, WARMING, NO_VALUES = int(Status.SCORED), int(Status.WARMING), int(Status.NO_VALUES)
+CHUNK = 16384
+"""Rows grouped by key at one time. More would push the rows themselves out of the cache."""
+
+
+@kernel
+def _explain(model: Model, work: Work, verdict: Verdict) -> None:
+    verdict.score, verdict.distance = work.score, work.distance
+    copy(work.reading, verdict.value, work.width)
+    if work.score != work.score:
+        fill(verdict.expected, work.width, math.nan)
+        fill(verdict.share, work.width, 0.0)
+        return
+    blame(model.level, work.level, work.excess, verdict.share)
+    for i in range(work.size):
+        seen = model.level.mean[i] + work.level.error[i]
+        verdict.expected[i] = seen - work.excess[i] if model.member[i] else math.nan
+
+
+@kernel
+def _copy_verdict(source: Verdict, target: Verdict) -> None:
+    target.score, target.distance = source.score, source.distance
+    copy(source.value, target.value, source.width)
+    copy(source.expected, target.expected, source.width)
+    copy(source.share, target.share, source.width)
+
+
+@inlined
+def _gaps(work: Work) -> float:
+    gaps = spread(0.0)
+    for j in range(0, work.width, LANES):
+        gaps += load(work.usable, j) != load(work.usable, j)
+    return float(total(gaps))
+
+
+@inlined
+def _step(
+    rules: Rules, limits: Vector, key: Key, row: Vector, work: Work, time: int, last: bool, note: Note
+) -> int:
+    """Judge `work.reading`, then learn from it. Return its status, and leave its events in `note`."""
+    model = as_model(row, rules.size)
+    pinned = key.pin == PINNED if key.pin else rules.pinned > 0
+    key.records += 1
+    model.last_record = key.records
+    outlasted = keep_time(rules, key, time) and not pinned
+    events = SENSORS * screen(rules, key, model, work)
+    gaps = _gaps(work)
+    status = NO_VALUES if gaps == rules.size else SCORED if model.ready else WARMING
+    heard = status != NO_VALUES
+    if heard and (model.waiting or not model.ready):
+        heard = admit(rules, model, work)
+        status = status if heard else WARMING
+
+    work.score = work.distance = math.nan
+    if heard:
+        measure_level(rules, model, work, gaps == 0)
+    if status == SCORED:
+        work.score = rules.sensitivity * level_score(limits, model, work)
+        events |= weigh(key, work.score, outlasted) | OUTLIER * (work.score > 1)
+    else:
+        work.distance = math.nan
+    if last or events:
+        _explain(model, work, key.latest)
+    if events & OUTLIER:
+        _copy_verdict(key.latest, key.latest_outlier)
+    note.events, note.severity = events, key.severity
+    if events & (RECOVERED | NEW_NORMAL):
+        close(key)
+
+    if heard and not (pinned and model.ready):
+        learn(model.level, work.level, rules.growth)
+    if status == WARMING and not model.ready:
+        model.count += 1
+        if model.count >= rules.warmup:
+            model.ready, model.level.wear = 1, 1.0
+    key.ready = model.ready
+    return status
+
+
+@entry
+def run(
+    size: int,
+    rules_row: Floats,
+    limits: Floats,
+    work_row: Floats,
+    keys: Floats,
+    models: Floats,
+    key_slots: Codes,
+    model_slots: Codes,
+    key_of: Codes,
+    model_of: Codes,
+    values: Floats,
+    held: Bools,
+    times: Longs,
+    status: Bytes,
+    distance: Floats,
+    score: Floats,
+    opened_by: Codes,
+    broken_by: Codes,
+    links: Codes,
+    notes: Floats,
+) -> int:
+    """Score a batch, and return how many notes that took.
+
+    A row's key is in `key_slots[key_of[row]]`, and its model likewise. `held` may be empty. `opened_by` and
+    `broken_by` get the note that tells of the row's incident and of its broken sensors, or -1. `links` is
+    scratch space for CHUNK rows and then each key.
+    """
+    rules, work = as_rules(row_of(rules_row, 0), size), as_work(row_of(work_row, 0), size)
+    noted = 0
+    fill(work.held, work.width, 0.0)
+    for start in range(0, len(values), CHUNK):
+        stop = min(start + CHUNK, len(values))
+        for row in range(start, stop):
+            links[CHUNK + 1 + key_of[row]] = -1
+        for row in range(stop - 1, start - 1, -1):
+            head = CHUNK + 1 + key_of[row]
+            links[row - start], links[head] = links[head], row
+            distance[row] = score[row] = math.nan
+            opened_by[row] = broken_by[row] = -1
+
+        for first in range(start, stop):
+            code = key_of[first]
+            if links[CHUNK + 1 + code] != first or code < 0 or key_slots[code] < 0:
+                continue
+            key = as_key(row_of(keys, key_slots[code]), size)
+            opener = noted if key.severity else -1
+            breaker = noted if key.broken else -1
+            carried = STILL_OPEN * (key.severity + key.broken > 0)
+            row = first
+            while row >= 0:
+                following = links[row - start]
+                note = as_note(row_of(notes, noted), size)
+                note.events = 0
+                if status[row] == SCORED:
+                    for i in range(size):
+                        work.reading[i] = values[row, i]
+                    if len(held):
+                        for i in range(size):
+                            work.held[i] = held[row, i]
+                    model = row_of(models, model_slots[model_of[row]])
+                    last = following < 0 or status[following] != SCORED
+                    status[row] = _step(rules, row_of(limits, 0), key, model, work, times[row], last, note)
+                    distance[row], score[row] = work.distance, work.score
+                if note.events | carried:
+                    opener = noted if note.events & OPENED else opener if key.severity else -1
+                    breaker = -1 if not key.broken else noted if note.events & SENSORS else breaker
+                    note.row, note.events, carried = row, note.events | carried, 0
+                    copy(key.fault, note.fault, key.width)
+                    _copy_verdict(key.latest, note.verdict)
+                    noted += 1
+                opened_by[row], broken_by[row] = opener, breaker
+                row = following
+    return noted

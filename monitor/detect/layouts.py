@@ -1,0 +1,130 @@
+"""The rows that the kernels work on. `Key`, `Model` and `AdaptiveModel` are stored: see `dump.py`."""
+
+from monitor.model.lanes import Vector
+from monitor.model.layout import Layout
+from monitor.model.moments import Deviation, Moments
+
+WARNING, CRITICAL = 1, 2
+FROZEN, MISSING, OUT_OF_RANGE = 1, 2, 3
+PINNED, UNPINNED = 1, 2
+OUTLIER, STILL_OPEN, OPENED, RECOVERED, NEW_NORMAL, SENSORS = 1, 2, 4, 8, 16, 32
+"""The bits of `Note.events`."""
+
+
+class Rules(Layout):
+    """The settings, as numbers."""
+
+    adaptive: int
+    warmup: int
+    pinned: int
+    patience: int
+    """`relearn_after` in nanoseconds, or 0 if it counts records."""
+    patience_records: int
+    sensitivity: float
+    growth: float
+    """2^(1 / half_life)."""
+    lowest: Vector
+    highest: Vector
+    least_variance: Vector
+    """That of rounding to the sensor's resolution."""
+
+
+class Verdict(Layout):
+    """A record and what was made of it."""
+
+    score: float
+    distance: float
+    value: Vector
+    expected: Vector
+    share: Vector
+
+
+class Key(Layout):
+    """What belongs to a machine, whichever mode it is in."""
+
+    records: int
+    has_time: int
+    last_time: int
+    ready: int
+    """Whether the model of its latest record is past its warm-up."""
+    pin: int
+    """PINNED, UNPINNED, or 0 to follow the settings."""
+    severity: int
+    """Of the open process incident, or 0."""
+    evidence: float
+    burden: float
+    """The evidence that the open incident has gathered in all."""
+    open_for: int
+    """Nanoseconds of record time."""
+    open_for_records: int
+    broken: int
+    """How many of `fault` are set."""
+    fault: Vector
+    """FROZEN, MISSING, OUT_OF_RANGE or 0."""
+    good_run: Vector
+    """A broken sensor's good readings since its last bad one."""
+    last_reading: Vector
+    latest: Verdict
+    latest_outlier: Verdict
+
+
+class Habits(Layout):
+    """How each sensor behaves in one mode."""
+
+    changes: Vector
+    repeats: Vector
+    longest_repeats: Vector
+    gap: Vector
+    longest_gap: Vector
+
+
+class Model(Layout):
+    """What is normal in one mode of one key. This is all that `plain` needs."""
+
+    last_record: int
+    """The key's count of records when it was last in this mode."""
+    count: int
+    """Records of the warm-up so far."""
+    ready: int
+    next_rebuild: int
+    waiting: int
+    """Features that are not members yet."""
+    member: Vector
+    readings: Vector
+    """With the next two, each feature's moments on its own, kept up until it is a member."""
+    own_mean: Vector
+    own_scatter: Vector
+    habits: Habits
+    level: Moments
+
+
+class AdaptiveModel(Layout):
+    base: Model
+
+
+class Work(Layout):
+    """Scratch space for one record."""
+
+    score: float
+    distance: float
+    reading: Vector
+    held: Vector
+    usable: Vector
+    """The reading, with NaN for whatever must be left out."""
+    extra: Vector
+    excess: Vector
+    level: Deviation
+
+
+class Note(Layout):
+    """A row that needs more than a score: an outlier, or one at which an alert opens or resolves."""
+
+    row: int
+    events: int
+    severity: int
+    fault: Vector
+    verdict: Verdict
+
+
+as_rules, as_key, as_model = Rules.reader(), Key.reader(), Model.reader()
+as_adaptive, as_work, as_note = AdaptiveModel.reader(), Work.reader(), Note.reader()

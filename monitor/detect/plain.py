@@ -1,0 +1,37 @@
+"""The textbook method: score d² against the F limit, then learn the record, whatever it was."""
+
+import math
+
+from monitor.detect.layouts import Model, Rules, Work
+from monitor.model.blame import MOVED_CONSTANT
+from monitor.model.compiled import inlined, kernel
+from monitor.model.lanes import Vector
+from monitor.model.limits import f_limit
+from monitor.model.moments import effective_count, measure, rebuild, variance
+
+
+@kernel
+def rebuild_level(rules: Rules, model: Model, work: Work, shrinkage: float) -> None:
+    for i in range(model.size):
+        own = variance(model.level, i)
+        work.extra[i] = max(rules.least_variance[i] - own, shrinkage * own) * model.member[i]
+    rebuild(model.level, work.extra, work.level.root)
+
+
+@inlined
+def measure_level(rules: Rules, model: Model, work: Work, complete: bool) -> None:
+    """Measure the record itself, first rebuilding the inverse if that is due."""
+    level = model.level
+    due = level.wear >= 1 if model.ready else not complete and model.count >= model.next_rebuild
+    if due:
+        # A warm-up needs the inverse only for gaps, and few records predict those better when held back.
+        model.next_rebuild = model.count + model.count // 16
+        rebuild_level(rules, model, work, 0.0 if model.ready else (model.size / (model.count + 1)) ** 2)
+    measure(level, work.usable, work.level)
+    work.level.squared += MOVED_CONSTANT * work.level.moved
+    work.distance = math.sqrt(work.level.squared)
+
+
+@inlined
+def level_score(limits: Vector, model: Model, work: Work) -> float:
+    return work.level.squared / f_limit(limits, work.level.rank, effective_count(model.level))

@@ -1,0 +1,39 @@
+"""Turn the settings into the numbers that the kernels read."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from monitor.detect.layouts import Rules
+from monitor.detect.settings import DetectorSettings, parse_patience
+from monitor.errors import MonitorError
+from monitor.types import MAX_FEATURES, Floats
+
+DEFAULT_HALF_LIFE = 20_000
+
+
+def make_rules(settings: DetectorSettings, features: Sequence[str]) -> Floats:
+    size = len(features)
+    if not 1 <= size <= MAX_FEATURES:
+        raise MonitorError(f"the detector takes 1 to {MAX_FEATURES} features, and got {size}")
+    if unknown := [name for name in settings.sensors if name not in features]:
+        raise MonitorError(f"detector.sensors: {unknown[0]!r} is not one of the features {list(features)}")
+    row = Rules.zeros(1, size)
+    rules = row.view(Rules.dtype(size))[0, 0]
+    adaptive = settings.method == "adaptive"
+    half_life = settings.half_life or (max(DEFAULT_HALF_LIFE, 200 * size) if adaptive else np.inf)
+    rules["adaptive"] = adaptive
+    rules["warmup"] = settings.warmup_for(size)
+    rules["pinned"] = settings.pinned
+    rules["patience"], rules["patience_records"] = parse_patience(settings.relearn_after)
+    rules["sensitivity"] = settings.sensitivity
+    rules["growth"] = 2 ** (1 / half_life)
+    rules["lowest"], rules["highest"] = -np.inf, np.inf
+    for name, sensor in settings.sensors.items():
+        feature = features.index(name)
+        if sensor.min is not None:
+            rules["lowest"][feature] = sensor.min
+        if sensor.max is not None:
+            rules["highest"][feature] = sensor.max
+        rules["least_variance"][feature] = min(sensor.resolution or 0, 1e70) ** 2 / 12
+    return row

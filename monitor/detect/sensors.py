@@ -1,0 +1,77 @@
+"""Tell a broken sensor from a broken machine, and leave it out until it recovers.
+
+A sensor is frozen, or missing, when it has repeated itself, or been absent, for several times as long as it
+ever did before. One that has hardly ever changed is a constant, and one that never reported does not exist.
+"""
+
+import math
+
+from monitor.detect.layouts import FROZEN, MISSING, OUT_OF_RANGE, Key, Model, Rules, Work
+from monitor.model.compiled import inlined, kernel
+from monitor.model.lanes import LANES, Lanes, larger, load, smaller, spread, store, total, where
+
+SHORTEST_FAULT = 50
+"""Records. Also the changes that a sensor must have shown before it can be called frozen."""
+TIMES_THE_HABIT = 4
+GOOD_READINGS = 5
+LARGEST_VALUE = 1e70
+"""Readings are cut to this, so that no square overflows."""
+
+
+@inlined
+def _too_long(longest: Lanes) -> Lanes:
+    return larger(TIMES_THE_HABIT * longest, SHORTEST_FAULT)
+
+
+@inlined
+def _habit(longest: Lanes, run: Lanes, fault: Lanes) -> Lanes:
+    """Take in a run that just ended. One that was a fault stretches a habit, but does not start one."""
+    return larger(longest, where(fault, smaller(run, TIMES_THE_HABIT * longest), run))
+
+
+@inlined
+def screen(rules: Rules, key: Key, model: Model, work: Work) -> bool:
+    """Set `work.usable` from `work.reading`. Return whether a sensor broke or recovered."""
+    habits = model.habits
+    may_freeze = model.ready * rules.adaptive
+    news = broken = spread(0.0)
+    for j in range(0, key.width, LANES):
+        value, last, before = load(work.reading, j), load(key.last_reading, j), load(key.fault, j)
+        present = value == value
+        changed = present * (value != last)
+        store(key.last_reading, j, where(present, value, last))
+
+        changes, repeats, gap = load(habits.changes, j), load(habits.repeats, j), load(habits.gap, j)
+        longest_repeats = _habit(load(habits.longest_repeats, j), changed * repeats, before)
+        longest_gap = _habit(load(habits.longest_gap, j), present * gap, before)
+        repeats = where(changed, 0.0, repeats + present * (1 - load(work.held, j)))
+        gap = where(present, 0.0, gap + (changes + repeats > 0))
+        store(habits.changes, j, changes + changed)
+        store(habits.repeats, j, repeats)
+        store(habits.gap, j, gap)
+        store(habits.longest_repeats, j, longest_repeats)
+        store(habits.longest_gap, j, longest_gap)
+
+        bad = (repeats >= _too_long(longest_repeats)) * (changes >= SHORTEST_FAULT) * (FROZEN * may_freeze)
+        bad = where(gap >= _too_long(longest_gap), MISSING * model.ready, bad)
+        bad = where((value < load(rules.lowest, j)) + (value > load(rules.highest, j)), OUT_OF_RANGE, bad)
+        good = where(before == FROZEN, changed, present)
+        good_run = where(bad, 0.0, where(before, load(key.good_run, j) + good, 0.0))
+        fault = where(good_run >= GOOD_READINGS, 0.0, where(before, before, bad))
+        store(key.good_run, j, good_run)
+        store(key.fault, j, fault)
+        news += fault != before
+        broken += fault != 0
+        store(work.usable, j, where(fault, math.nan, smaller(larger(value, -LARGEST_VALUE), LARGEST_VALUE)))
+    if total(news) == 0:
+        return False
+    key.broken = int(total(broken))
+    return True
+
+
+@kernel
+def forgive(key: Key, model: Model) -> None:
+    """Take a frozen sensor for a constant, and a missing one for removed."""
+    for i in range(key.size):
+        if key.fault[i]:
+            model.habits.changes[i] = model.habits.repeats[i] = model.habits.gap[i] = 0.0
