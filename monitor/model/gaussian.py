@@ -162,7 +162,7 @@ class Gaussian:
         return correlation
 
     def distance(self, x: ArrayLike, y: ArrayLike | None = None) -> Any:
-        """Return the Mahalanobis distance of x from y, or from the mean, leaving out features that are NaN."""
+        """Return the Mahalanobis distance of x from y, or from the mean. Features that are NaN drop out."""
         return np.sqrt(self._measure(x, y)[0])
 
     def p_value(self, x: ArrayLike) -> Any:
