@@ -1,0 +1,1 @@
+"""What a monitor knows, as versioned and checksummed bytes."""

@@ -1,0 +1,47 @@
+"""Snapshots in a file, which is replaced whole or not at all."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from monitor.errors import MonitorError
+from monitor.state.snapshot import Archive, KeySnapshot, Shape, seal, unseal
+
+
+def write_archive(path: Path, archive: Archive) -> None:
+    target = path.resolve()
+    try:
+        with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as folder:
+            draft = Path(folder) / target.name
+            with draft.open("wb") as file:
+                file.write(seal(archive))
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+    except OSError as error:
+        raise MonitorError(f"cannot write {path}: {error.strerror}") from None
+
+
+def read_archive(path: Path) -> Archive:
+    try:
+        return unseal(path.read_bytes(), Archive, str(path))
+    except OSError as error:
+        raise MonitorError(f"cannot read {path}: {error.strerror}") from None
+
+
+def require_shape(archive: Archive, shape: Shape, path: Path) -> None:
+    if archive.shape.fingerprint != shape.fingerprint:
+        raise MonitorError(f"the models in {path} are for other settings ({archive.shape.change_to(shape)})")
+
+
+def models_in(archive: Archive) -> dict[str, bytes]:
+    """Return each key's `Engine.dump`."""
+    snapshots = {key: unseal(data, KeySnapshot, f"key {key!r}") for key, data in archive.keys.items()}
+    return {key: snapshot.detector for key, snapshot in snapshots.items() if snapshot.detector}
+
+
+def archive_of(shape: Shape, models: dict[str, bytes], rows: int = 0) -> Archive:
+    """Return an archive of each key's `Engine.dump`."""
+    return Archive(
+        shape, {key: seal(KeySnapshot(shape.fingerprint, dump)) for key, dump in models.items()}, rows
+    )

@@ -1,0 +1,1 @@
+"""Kafka: the client port, the loop, commit and restore."""
