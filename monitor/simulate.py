@@ -17,8 +17,8 @@ from typing import Literal, get_args
 
 import msgspec
 import numpy as np
-from numba import njit
 
+from monitor.model.compiled import entry
 from monitor.types import SECOND, Batch, Floats
 
 FEATURES = ("speed", "flow", "pressure", "current", "vibration", "temperature")
@@ -50,7 +50,7 @@ class Fault:
     end: int
 
 
-@njit(cache=True)
+@entry
 def _remember(series: Floats, persistence: Floats, state: Floats) -> None:
     """Turn steps by pumps by quantities, in place, into x = persistence · previous x + input."""
     for step in range(series.shape[0]):
@@ -91,7 +91,8 @@ class Fleet:
         self._start, self._interval = start, interval
         self._random = np.random.default_rng(seed)
         self._turns = self._random.permutation(pumps)
-        self._rated = _RATED * self._random.uniform(0.85, 1.15, (pumps, len(FEATURES)))
+        # A pump is the same machine under any seed and in a fleet of any size, so its model stays good.
+        self._rated = _RATED * np.random.default_rng(0).uniform(0.85, 1.15, (pumps, len(FEATURES)))
         self._slow = self._random.standard_normal((pumps, len(_WANDER))) * _WANDER
         self._heat = np.ones((pumps, 1))
         self._frozen: dict[Fault, float] = {}

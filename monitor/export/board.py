@@ -10,10 +10,10 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
-from numba import njit
 
 from monitor.export.recents import Recents
 from monitor.export.settings import HttpSettings
+from monitor.model.compiled import entry
 from monitor.types import SECOND, Alert, Floats, Longs, Result
 from monitor.views import View, Vitals
 
@@ -21,7 +21,7 @@ SCORE_BOUNDS = (0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 5.0, 10.0, 100.0)
 BATCH_BOUNDS = (0.0001, 0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0)
 
 
-@njit(cache=True)
+@entry
 def _count(values: Floats, bounds: Floats, counts: Longs) -> float:
     total = 0.0
     for value in values:
@@ -74,6 +74,8 @@ class Board:
     def __init__(self, name: str, settings: HttpSettings) -> None:
         self.name = name
         self.settings = settings
+        self.url = ""
+        """The status page's address as people reach it, once it is served."""
         self.lock = threading.RLock()
         self.vitals = Vitals(progress_at=time.monotonic())
         self.shares: dict[int, Share] = {}
@@ -107,7 +109,7 @@ class Board:
                     del share.opened[next(iter(share.opened))]
             elif alert.id in share.opened:
                 at, opening = share.opened[alert.id]
-                share.opened[alert.id] = (at, replace(opening, severity=alert.severity))
+                share.opened[alert.id] = (at, replace(opening, severity=alert.severity, escalated=alert.escalated))
 
     def forget(self, partition: int, keys: Sequence[str]) -> None:
         for key in keys:
@@ -124,7 +126,14 @@ class Board:
         return "ok", "consuming"
 
     def open_incidents(self) -> list[Alert]:
-        return [alert for share in self.shares.values() for alert in share.view.open_incidents()]
+        """Return them with the end of their key's mute, which may have passed."""
+        incidents = []
+        for share in self.shares.values():
+            mutes = share.view.mutes()
+            for alert in share.view.open_incidents():
+                until = mutes.get(alert.key)
+                incidents.append(alert if until == alert.muted_until else replace(alert, muted_until=until))
+        return incidents
 
     def just_opened(self, now: int) -> list[Alert]:
         """Return the incidents that opened within the peak window, whether or not they are still open."""

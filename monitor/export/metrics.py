@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from monitor.export.board import Board, Histogram
-from monitor.export.wording import sensor, worst_first
+from monitor.export.wording import each_severity, sensor, worst_first
 from monitor.types import NO_TIME, SECOND, Alert, Kind, Outcome, Severity, Status
 from monitor.views import MODEL_STATES
 
@@ -45,6 +45,7 @@ class BoardCollector(Collector):
         board, vitals = self._board, self._board.vitals
         state, _ = board.health()
         yield self._gauge("build_info", "Always 1.", [([self._version], 1)], "version")
+        yield self._gauge("page_info", "Always 1. The status page's address.", [([board.url], 1)], "url")
         yield self._gauge("healthy", "1 while the loop makes progress.", state != "stalled")
         yield self._gauge("consuming", "1 while the worker is reading records.", state == "ok")
         last: Samples = [([], board.last_record_at / SECOND)] if board.last_record_at else []
@@ -146,7 +147,8 @@ class BoardCollector(Collector):
                 [a.key, a.kind, sensor(a), a.severity, a.id],
                 0 if a.started_at == NO_TIME else a.started_at / SECOND,
             )
-            for a in shown
+            for incident in shown
+            for a in each_severity(incident)
         ]
         labels = ("key", "kind", "sensor", "severity", "incident")
         yield self._gauge(
@@ -155,7 +157,7 @@ class BoardCollector(Collector):
 
         latest = {a.key: a for a in sorted(shown, key=lambda a: a.started_at) if a.kind == "process"}
         blames = [
-            ([key, b.name], b) for key, alert in latest.items() for b in alert.features[:BLAMED_FEATURES]
+            ([key, b.name, alert.id], b) for key, alert in latest.items() for b in alert.features[:BLAMED_FEATURES]
         ]
         for name, text in (
             ("share", "A blamed feature's part in its key's incident, from 0 to 1."),
@@ -165,7 +167,7 @@ class BoardCollector(Collector):
             values = [
                 (place, value) for place, blame in blames if (value := getattr(blame, name)) is not None
             ]
-            yield self._gauge(f"feature_{name}", text, values, "key", "feature")
+            yield self._gauge(f"feature_{name}", text, values, "key", "feature", "incident")
 
     def _gauge(self, name: str, text: str, samples: Samples | float, *labels: str) -> Metric:
         return self._filled(GaugeMetricFamily(PREFIX + name, text, labels=["monitor", *labels]), samples)

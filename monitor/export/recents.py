@@ -6,9 +6,9 @@ The kernel makes one pass over a batch, so noting it costs no Python per record.
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from monitor.model.compiled import entry
 from monitor.slots import Slots, with_room
 from monitor.types import NO_TIME, SECOND, Codes, Floats, Longs, Result
 
@@ -35,7 +35,7 @@ _HEAD = np.dtype(
 _POINT = np.dtype([("second", np.uint32), ("score", np.float32)])
 
 
-@njit(cache=True)
+@entry
 def _note(
     heads: NDArray[np.void],
     charts: NDArray[np.void],

@@ -145,9 +145,11 @@ def serve(board: Board, settings: HttpSettings, port_offset: int = 0, workers: i
             f"cannot listen on {settings.host} port {port}: {cause}. Set http.listen to another address."
         ) from None
     host = socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.listen.rpartition(":")[0]
+    address = f"http://{host}:{server.server_address[1]}"
+    board.url = (settings.external_url or address).rstrip("/")
     threading.Thread(target=server.serve_forever, args=(0.1,), name="http", daemon=True).start()
     try:
-        yield f"http://{host}:{server.server_address[1]}"
+        yield address
     finally:
         server.shutdown()
         server.server_close()

@@ -108,7 +108,9 @@ class AlertmanagerSettings(ReceiverSettings):
     """Every instance of the cluster, not a load balancer in front of them."""
     labels: dict[Annotated[str, AfterValidator(_check_label_name)], str] = Field(default_factory=dict)
     """Added to every alert, for routing."""
-    resend_interval: Annotated[Period, Field(le=900)] = 60.0
+    resend_interval: Annotated[Period, Field(le=300)] = 60.0
+    min_firing: Annotated[Duration, Field(le=600)] = 60.0
+    """How long a brief incident is kept firing. Keep it above the route's `group_wait`, or it pages nobody."""
 
 
 class WebhookSettings(ReceiverSettings):

@@ -1,11 +1,11 @@
 """Alerts in words, the same on a pager, on the status page and in a terminal."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from monitor.types import Alert, Blame
 
-WHOLE_TOPIC = "*"
 _NAMED_FEATURES = 3
 _NAMED_SHARE = 0.15
 
@@ -38,31 +38,54 @@ def sensor(alert: Alert) -> str:
     return alert.features[0].name if alert.kind == "sensor" and alert.features else ""
 
 
-def finding(alert: Alert) -> str:
-    """Say what is wrong, or how it ended."""
-    reason = alert.reason.replace("_", " ")
-    if alert.status == "resolved":
-        return printable(f"{sensor(alert) or alert.kind} incident resolved ({reason})")
+def is_whole_topic(alert: Alert) -> bool:
+    return alert.kind == "silence" and alert.key == "*"
+
+
+def is_muted(alert: Alert, now: int) -> bool:
+    return alert.muted_until is not None and alert.muted_until > now
+
+
+def each_severity(alert: Alert) -> list[Alert]:
+    """Return the incident at each severity that it has had, since labels once given must stay."""
+    return [replace(alert, severity="warning"), alert] if alert.escalated else [alert]
+
+
+def _symptom(alert: Alert) -> str:
     if alert.kind == "silence":
-        return "no records on the whole topic" if alert.key == WHOLE_TOPIC else "stopped reporting"
+        return "no records on the whole topic" if is_whole_topic(alert) else "stopped reporting"
     if not alert.features:
-        return reason
+        return "outliers"
     top, *others = alert.features[:_NAMED_FEATURES]
-    if alert.kind == "sensor":
-        return printable(
-            f"sensor {top.name} {reason}" + ("" if top.value is None else f" at {top.value:.6g}")
-        )
-    return printable("; ".join(map(_reading, [top, *(b for b in others if b.share >= _NAMED_SHARE)])))
+    if alert.kind == "process":
+        return "; ".join(map(_reading, [top, *(b for b in others if b.share >= _NAMED_SHARE)]))
+    if alert.status == "resolved":
+        return f"sensor {top.name} faulty"
+    reading = "" if top.value is None else f" at {top.value:.6g}"
+    return f"sensor {top.name} {alert.reason.replace('_', ' ')}{reading}"
+
+
+def finding(alert: Alert) -> str:
+    """Say what is wrong, or how it ended and what it was."""
+    ending = f"{alert.reason.replace('_', ' ')}, was: " if alert.status == "resolved" else ""
+    return printable(ending + _symptom(alert))
 
 
 def subject(alert: Alert) -> str:
     """Name the key, or the monitor where the alert is about no one key."""
-    return printable(alert.monitor if alert.key in ("", WHOLE_TOPIC) else alert.key)
+    return printable(alert.monitor if not alert.key or is_whole_topic(alert) else alert.key)
 
 
 def summary(alert: Alert) -> str:
     """Return one line such as `pump-17: flow 21.4, expected 32.0`."""
     return f"{subject(alert)}: {finding(alert)}"
+
+
+def headline(alerts: Sequence[Alert]) -> str:
+    """Return one line for several alerts: the worst of them, and how many there are."""
+    firing = [alert for alert in alerts if alert.status == "firing"]
+    worst = summary(worst_first(firing or alerts)[0])
+    return worst if len(alerts) == 1 else f"{worst} ({len(firing)} firing, {len(alerts) - len(firing)} resolved)"
 
 
 def worst_first(alerts: Iterable[Alert]) -> list[Alert]:

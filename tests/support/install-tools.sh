@@ -1,7 +1,6 @@
 #!/bin/sh
 # Fetch the programs that the tests run against, into .cache/tools/bin. Programs already on PATH are left alone.
 # A program that cannot be had is reported and is no error: its tests skip and say why.
-# Only Chromium needs root, because it is installed with its libraries.
 set -eu
 
 tools="$(cd "$(dirname "$0")/../.." && pwd)/.cache/tools"
@@ -9,25 +8,26 @@ mkdir -p "$tools/bin"
 PATH="$tools/bin:$PATH"
 
 has() { command -v "$1" >/dev/null; }
-is_root() { [ "$(id -u)" = 0 ]; }
 
 refreshed=
 refresh_apt() {
     has apt-get || return 1
-    if is_root && [ -z "$refreshed" ]; then
+    if [ "$(id -u)" = 0 ] && [ -z "$refreshed" ]; then
         refreshed=yes
         apt-get update -qq
     fi
 }
 
-# Unpacked rather than installed, since installing these packages starts their services.
-from_debian() { # program, package
-    refresh_apt && mkdir -p "$tools/debian" && (
-        cd "$tools/debian" &&
-            apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$2" &&
-            dpkg -x "$2"_*.deb . && rm "$2"_*.deb &&
-            ln -sf ../debian/usr/bin/* ../bin/
+# Unpacked rather than installed, which needs no root and starts no service.
+unpack() { # packages
+    mkdir -p "$tools/debian" && (
+        cd "$tools/debian" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$@" &&
+            for package in *.deb; do dpkg -x "$package" . && rm "$package" || exit 1; done
     )
+}
+
+from_debian() { # program, package
+    refresh_apt && unpack "$2" && (cd "$tools/bin" && ln -sf ../debian/usr/bin/prom* .)
 }
 
 from_conda_forge() { # program
@@ -36,9 +36,21 @@ from_conda_forge() { # program
         ln -sf "$(find "$tools/conda/$1" -name "$1" -type f -perm -u+x | head -n 1)" "$tools/bin/$1"
 }
 
-system_wide() { # package
-    is_root && refresh_apt &&
-        DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$1" fonts-liberation >/dev/null
+# With the libraries that this machine lacks, and a font.
+browser() {
+    refresh_apt &&
+        unpack fonts-liberation $(apt-get install -s --no-install-recommends chromium | awk '/^Inst/ {print $2}') &&
+        echo '<fontconfig><dir prefix="relative">usr/share/fonts</dir><cachedir prefix="relative">font-cache</cachedir>
+            <alias><family>system-ui</family><prefer><family>Liberation Sans</family></prefer></alias>
+            </fontconfig>' >"$tools/debian/fonts.conf" &&
+        cat >"$tools/bin/chromium" <<'LAUNCHER' && chmod +x "$tools/bin/chromium"
+#!/bin/sh
+debian="$(dirname "$0")/../debian"
+libraries="$debian/usr/lib/$(uname -m)-linux-gnu"
+export LD_LIBRARY_PATH="$libraries:$libraries/pulseaudio:$debian/lib/$(uname -m)-linux-gnu"
+export FONTCONFIG_FILE="$debian/fonts.conf"
+exec "$debian/usr/lib/chromium/chromium" "$@"
+LAUNCHER
 }
 
 want() { # program, where it comes from, how to get it, package
@@ -50,4 +62,4 @@ want promtool "part of Debian's prometheus, or in later releases a package of it
 want prometheus-alertmanager "Debian's prometheus-alertmanager" from_debian prometheus-alertmanager
 want docker-compose "conda-forge, through micromamba" from_conda_forge
 want kustomize "conda-forge, through micromamba" from_conda_forge
-want chromium "Debian's chromium, installed by root" system_wide
+want chromium "Debian's chromium" browser

@@ -1,0 +1,38 @@
+# Incidents as Prometheus alerts. Needs Prometheus 2.42 or newer.
+# Do not load this file if the monitor's config has notify.alertmanager: each incident would page twice.
+groups:
+  - name: outlier-monitor-incidents
+    rules:
+      - alert: OutlierIncident
+        # Without `instance`, an incident stays the same alert when its key moves to another worker.
+        expr: max by (monitor, key, kind, sensor, severity, incident) (outlier_monitor_incident_start_timestamp_seconds)
+        # Bridges a restart or a rebalance, during which no worker exports the series.
+        keep_firing_for: 2m
+        annotations:
+          summary: >-
+            {{- $id := $labels.incident -}}
+            {{ if eq $labels.key "" "*" }}{{ $labels.monitor }}{{ else }}{{ $labels.key }}{{ end }}:
+            {{ if eq $labels.kind "sensor" }}sensor {{ $labels.sensor }} is faulty
+            {{- else if and (eq $labels.kind "silence") (eq $labels.key "*") }}no records on the whole topic
+            {{- else if eq $labels.kind "silence" }}stopped reporting
+            {{- else }}
+            {{- range printf "topk(1, outlier_monitor_feature_share{incident=%q})" $id | query }}
+            {{- $of := printf "{incident=%q,feature=%q}" $id .Labels.feature }}
+            {{- .Labels.feature }}
+            {{- with print "outlier_monitor_feature_value" $of | query }} {{ first . | value | printf "%.5g" }}{{ end }}
+            {{- with print "outlier_monitor_feature_expected" $of | query }}, expected {{ first . | value | printf "%.5g" }}{{ end }}
+            {{- else }}outliers{{ end }}
+            {{- end }}
+          onset: '{{ $value | humanizeTimestamp }}'
+          link: >-
+            {{- with printf "outlier_monitor_page_info and on (job, instance) outlier_monitor_incident_start_timestamp_seconds{incident=%q}" $labels.incident | query }}
+            {{- first . | label "url" }}/{{ if ne $labels.key "*" }}?key={{ $labels.key | urlquery }}{{ end }}
+            {{- end }}
+          runbook: docs/runbook.md#outlierincident
+
+      - alert: OutlierIncidentsHidden
+        expr: sum by (monitor, severity) (outlier_monitor_hidden_incidents) > 0
+        keep_firing_for: 2m
+        annotations:
+          summary: '{{ $labels.monitor }}: {{ $value }} more incidents are open than have alerts of their own'
+          runbook: docs/runbook.md#outlierincidentshidden

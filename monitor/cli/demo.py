@@ -1,0 +1,52 @@
+"""`demo`: a simulated pump fleet with faults, through the same pipeline as real records."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def demo(
+    pumps: Annotated[int, typer.Option(min=1, max=1000, help="The size of the fleet.")] = 12,
+    seed: Annotated[int, typer.Option(min=0, help="Another seed gives other records.")] = 0,
+    keep_running: Annotated[
+        bool, typer.Option("--keep-running", help="Go on until interrupted, at a calmer pace.")
+    ] = False,
+    listen: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="For the page and metrics. Default: 127.0.0.1:9464, if free."),
+    ] = None,
+    bootstrap_servers: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Send the records through this Kafka.")
+    ] = None,
+    topic: Annotated[
+        str, typer.Option(metavar="NAME", help="The Kafka topic for the records. Created if missing.")
+    ] = "outlier-demo",
+    feed_only: Annotated[
+        bool, typer.Option("--feed-only", help="Only write to Kafka, for a monitor that you run.")
+    ] = False,
+    csv: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Only write the records to a new file, with faults labelled."),
+    ] = None,
+) -> None:
+    """Watch a simulated pump fleet develop faults. Needs no broker."""
+    if feed_only and not bootstrap_servers:
+        raise typer.BadParameter("--feed-only needs --bootstrap-servers")
+    if csv and (bootstrap_servers or keep_running):
+        raise typer.BadParameter("--csv goes with neither --bootstrap-servers nor --keep-running")
+
+    from monitor.cli import tour
+    from monitor.cli.logs import configure_logs
+
+    configure_logs()
+    if csv:
+        tour.write_csv(csv, pumps, seed)
+        return
+    with suppress(KeyboardInterrupt):
+        script = tour.Script(pumps, seed, keep_running)
+        if not bootstrap_servers:
+            tour.in_process(script, listen)
+        else:
+            tour.through_kafka(script, listen, bootstrap_servers, topic, feed_only)
