@@ -1,0 +1,1 @@
+"""Looking at history: profile it, replay it, and report on it."""

@@ -1,0 +1,1 @@
+"""Replay history through the pipeline, and count what it would have done."""

@@ -1,0 +1,49 @@
+"""Tables and sentences for a terminal, in which text from the data can neither move the cursor nor be markup."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.cells import cell_len
+
+_WIDEST_NAME = 60
+
+
+def printable(text: str) -> str:
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def short(name: str, most: int = _WIDEST_NAME) -> str:
+    return name if len(name) <= most else f"{name[: most - 1]}…"
+
+
+def counted(count: int, noun: str) -> str:
+    """
+    >>> counted(1, "key"), counted(1200, "record")
+    ('1 key', '1,200 records')
+    """
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def figure(value: float | None, digits: int = 3) -> str:
+    """
+    >>> figure(0.12345), figure(12345.6), figure(None)
+    ('0.123', '12,346', '-')
+    """
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e10 else f"{value:.{digits}g}"
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{figure(100 * share)}%"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    """Return aligned lines. A heading that starts with `>` has its column set to the right."""
+    lines = [[heading.removeprefix(">") for heading in header], *(list(map(printable, row)) for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+    def padded(cell: str, width: int, heading: str) -> str:
+        room = " " * (width - cell_len(cell))
+        return room + cell if heading.startswith(">") else cell + room
+
+    return ["  " + "  ".join(map(padded, line, widths, header)).rstrip() for line in lines]
