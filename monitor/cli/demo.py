@@ -1,5 +1,7 @@
 """`demo`: a simulated pump fleet with faults, through the same pipeline as real records."""
 
+import shlex
+import signal
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -37,16 +39,22 @@ def demo(
     if csv and (bootstrap_servers or keep_running):
         raise typer.BadParameter("--csv goes with neither --bootstrap-servers nor --keep-running")
 
-    from monitor.cli import tour
     from monitor.cli.logs import configure_logs
+    from monitor.cli.tour.script import Script, write_csv
 
     configure_logs()
     if csv:
-        tour.write_csv(csv, pumps, seed)
+        print(f"Wrote {write_csv(csv, pumps, seed):,} records to {csv}. To score them:")
+        print(f"  outlier-monitor score {shlex.quote(str(csv))} --key pump --time ts --ignore fault")
         return
+    script = Script(pumps, seed, keep_running, listen)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        script = tour.Script(pumps, seed, keep_running)
-        if not bootstrap_servers:
-            tour.in_process(script, listen)
+        if bootstrap_servers:
+            from monitor.cli.tour.kafka import play_through_kafka
+
+            play_through_kafka(script, bootstrap_servers, topic, feed_only)
         else:
-            tour.through_kafka(script, listen, bootstrap_servers, topic, feed_only)
+            from monitor.cli.tour.local import play_locally
+
+            play_locally(script)

@@ -109,7 +109,10 @@ class Board:
                     del share.opened[next(iter(share.opened))]
             elif alert.id in share.opened:
                 at, opening = share.opened[alert.id]
-                share.opened[alert.id] = (at, replace(opening, severity=alert.severity, escalated=alert.escalated))
+                share.opened[alert.id] = (
+                    at,
+                    replace(opening, severity=alert.severity, escalated=alert.escalated),
+                )
 
     def forget(self, partition: int, keys: Sequence[str]) -> None:
         for key in keys:

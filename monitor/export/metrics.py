@@ -157,7 +157,9 @@ class BoardCollector(Collector):
 
         latest = {a.key: a for a in sorted(shown, key=lambda a: a.started_at) if a.kind == "process"}
         blames = [
-            ([key, b.name, alert.id], b) for key, alert in latest.items() for b in alert.features[:BLAMED_FEATURES]
+            ([key, b.name, alert.id], b)
+            for key, alert in latest.items()
+            for b in alert.features[:BLAMED_FEATURES]
         ]
         for name, text in (
             ("share", "A blamed feature's part in its key's incident, from 0 to 1."),

@@ -60,7 +60,7 @@ class HttpSettings(Section):
     """Where /metrics, /healthz, /readyz and the status page are served. Port 0 takes any free port."""
     external_url: Url | None = None
     """The status page's address as people reach it, for the links in notifications."""
-    max_key_series: int = Field(500, ge=0)
+    max_key_series: int = Field(default=500, ge=0)
     """How many keys, and how many incidents, get series of their own on each worker."""
     peak_window: Period = 60.0
     """How long a peak or a brief incident stays in the metrics. Keep it above the scrape interval."""
@@ -110,7 +110,7 @@ class AlertmanagerSettings(ReceiverSettings):
     """Added to every alert, for routing."""
     resend_interval: Annotated[Period, Field(le=300)] = 60.0
     min_firing: Annotated[Duration, Field(le=600)] = 60.0
-    """How long a brief incident is kept firing. Keep it above the route's `group_wait`, or it pages nobody."""
+    """How long a brief incident is kept firing. Below the route's `group_wait`, it pages nobody."""
 
 
 class WebhookSettings(ReceiverSettings):
@@ -120,7 +120,7 @@ class WebhookSettings(ReceiverSettings):
     """How long an alert waits for others to join its request."""
     group_interval: Duration = 10.0
     """The least time between two requests, unless one is full."""
-    max_alerts: int = Field(1000, ge=1)
+    max_alerts: int = Field(default=1000, ge=1)
     """Alerts in one request."""
 
 

@@ -85,7 +85,9 @@ def headline(alerts: Sequence[Alert]) -> str:
     """Return one line for several alerts: the worst of them, and how many there are."""
     firing = [alert for alert in alerts if alert.status == "firing"]
     worst = summary(worst_first(firing or alerts)[0])
-    return worst if len(alerts) == 1 else f"{worst} ({len(firing)} firing, {len(alerts) - len(firing)} resolved)"
+    return (
+        worst if len(alerts) == 1 else f"{worst} ({len(firing)} firing, {len(alerts) - len(firing)} resolved)"
+    )
 
 
 def worst_first(alerts: Iterable[Alert]) -> list[Alert]:

@@ -12,6 +12,8 @@ def chromium():
     """Yield a Playwright browser, or skip the test."""
     program = tool("chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
+        browser = playwright.chromium.launch(
+            executable_path=program, args=["--disable-gpu", "--disable-quic"]
+        )
         yield browser
         browser.close()

@@ -13,7 +13,9 @@ ROOT = Path(__file__).parents[2]
 def tool(name):
     """Return the program's path, or skip the test."""
     places = os.pathsep.join([str(ROOT / ".cache/tools/bin"), os.environ["PATH"]])
-    return shutil.which(name, path=places) or lacking(f"{name} is missing: run tests/support/install-tools.sh")
+    return shutil.which(name, path=places) or lacking(
+        f"{name} is missing: run tests/support/install-tools.sh"
+    )
 
 
 def run_tool(name, *arguments, **options):

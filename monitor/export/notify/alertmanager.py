@@ -32,14 +32,16 @@ def _by_identity(*incidents: Alert) -> dict[Identity, Alert]:
 
 
 class Alertmanager:
-    """Implements `courier.Receiver`. Posting an alert again is harmless, so a failed turn is simply redone."""
+    """Implements `courier.Receiver`. Posting an alert again is harmless, so a failed turn is redone."""
 
     def __init__(
         self, settings: AlertmanagerSettings, links: Links, deliveries: Deliveries, now: int
     ) -> None:
         self._settings, self._links, self._deliveries = settings, links, deliveries
         self._poster = Poster(settings)
-        self._urls = [f"{url.rstrip('/').removesuffix('/api/v2/alerts')}/api/v2/alerts" for url in settings.urls]
+        self._urls = [
+            f"{url.rstrip('/').removesuffix('/api/v2/alerts')}/api/v2/alerts" for url in settings.urls
+        ]
         self._hold = int(settings.min_firing * SECOND)
         self._started = self._resent_at = now
         self._open: dict[Identity, Alert] = {}
@@ -55,7 +57,9 @@ class Alertmanager:
     def deliver(self, waiting: Sequence[Alert], now: int) -> list[Alert]:
         firing, ending, done = self._sort(waiting, now)
         resending = now - self._resent_at >= self._settings.resend_interval * SECOND
-        firing |= {name: alert for name, alert in self._open.items() if resending or name not in self._fired_at}
+        firing |= {
+            name: alert for name, alert in self._open.items() if resending or name not in self._fired_at
+        }
         ending |= {name: alert for name, alert in self._muted.items() if name in self._fired_at}
         ended = {name: (now, alert) for name, alert in ending.items()}
         latest = (self._ended if resending else {}) | ended
@@ -94,7 +98,9 @@ class Alertmanager:
             if alert.escalated and audible and name not in self._fired_at and name not in self._ended:
                 firing[name] = alert
             # Alertmanager tells nobody of an alert that ends within its group_wait, so a brief one is held.
-            fired_at = max(now if each in firing else self._fired_at.get(each, self._started) for each in alerts)
+            fired_at = max(
+                now if each in firing else self._fired_at.get(each, self._started) for each in alerts
+            )
             if now - fired_at >= self._hold and firing.keys().isdisjoint(alerts):
                 ending |= alerts
                 done.append(alert)

@@ -1,6 +1,6 @@
 """Carry alerts from a feed to one receiver, on a thread of its own, so a dead receiver holds up nothing else.
 
-An alert leaves the feed only once the receiver has taken it. After a crash it may arrive twice, never not at all.
+An alert leaves the feed only once the receiver has taken it. A crash can repeat one, and cannot lose one.
 """
 
 import logging
@@ -41,7 +41,7 @@ class Receiver(Protocol):
 
 
 class _Retry:
-    """One step of a turn. While it fails it is tried less and less often, and logged when its cause changes."""
+    """One step of a turn. While it fails it is tried ever less often, and logged when its cause changes."""
 
     def __init__(self, what: str) -> None:
         self._what = what

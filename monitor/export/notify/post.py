@@ -1,4 +1,4 @@
-"""Post JSON to a receiver. No message here shows more of a URL than its host, since a path can be a secret."""
+"""Post JSON to a receiver. Messages show only a URL's host, since its path can be a secret."""
 
 import base64
 import ssl
@@ -40,7 +40,7 @@ class Poster:
             trust = ssl.create_default_context(cafile=settings.ca_file)
         except OSError as error:
             raise MonitorError(
-                f"notify: cannot use ca_file {settings.ca_file}: {error.strerror}. Name a file of PEM certificates."
+                f"notify: cannot use ca_file {settings.ca_file}: {error.strerror}. Name a PEM file."
             ) from None
         self._opener = build_opener(_NoRedirects, HTTPSHandler(context=trust))
 
