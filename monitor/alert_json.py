@@ -46,4 +46,4 @@ def decode_alert(data: bytes) -> Alert:
 
 
 def _nanoseconds(time: datetime | None) -> int | None:
-    return time and (time - _EPOCH) // timedelta(microseconds=1) * 1000
+    return None if time is None else (time - _EPOCH) // timedelta(microseconds=1) * 1000

@@ -122,7 +122,11 @@ class _Reading:
             )
             if _QUOTABLE.fullmatch(kind) and place not in self._substituted:
                 problem = f"got {error['input']}, {problem}"
-        self.problems.setdefault(place, problem)
+        # A variable that is not set also makes its section look incomplete. Say it once.
+        if not (
+            place and any(known[: len(place)] == place for known in self.problems.keys() & self._substituted)
+        ):
+            self.problems.setdefault(place, problem)
 
     def report(self, path: Path) -> str:
         count = len(self.problems)

@@ -62,7 +62,7 @@ class Pipeline:
         return Result(batch, self.engine.process(batch))
 
     def expired(self, now: int) -> list[str]:
-        """Return the keys to forget. A full roster also drops passers-by, so a flood cannot hold it for long."""
+        """Return the keys to forget. A full roster drops passers-by too, so a flood cannot hold it."""
         idle = self.pulses.idle(now, self._expire_after)
         if not self.roster.room:
             idle += self.pulses.idle(now, _PASSER_BY_SECONDS, fewer_than=_PASSER_BY_RECORDS)

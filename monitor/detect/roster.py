@@ -37,7 +37,7 @@ class Roster:
         return max(0, self.capacity - len(self.slots))
 
     def admit(self, batch: Batch) -> tuple[Codes, list[str]]:
-        """Refuse the rows of keys that do not fit. Return the slots of the batch's keys, and the newcomers."""
+        """Refuse the rows of keys that do not fit. Return each key's slot, and the newcomers."""
         slots = self.slots.find(batch.keys)
         if slots.min(initial=0) >= 0:
             return slots, []

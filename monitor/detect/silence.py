@@ -80,9 +80,10 @@ class Pulses:
         return [alert for key in heard for alert in self._resolve(key, now, "recovered")]
 
     def excuse(self, outage: int, now: int) -> None:
-        """Let keys start afresh after the topic's own silence. Only once, or slow keys could hide a dead one."""
+        """Let keys start afresh after the topic's silence. Once only, or a dead key could hide for good."""
         pulses = self._in_use()
-        pulses[(2 * outage > self._limits()) & (pulses[:, _EXCUSED_AT] == 0), _EXCUSED_AT] = now
+        unheard = (pulses[:, _HEARD_AT] < now) & (pulses[:, _EXCUSED_AT] == 0)
+        pulses[unheard & (2 * outage > self._limits()), _EXCUSED_AT] = now
 
     def judge(self, now: int) -> list[Alert]:
         """Return an alert for each key that has become overdue."""

@@ -76,6 +76,8 @@ class PartitionRecord(msgspec.Struct, tag="partition"):
     """The next input record."""
     repartition_offset: int
     topic_pulse: list[int]
+    last_outage: tuple[int, int]
+    """How long the whole topic was last silent, and when it came back."""
     commands: dict[str, int]
     """The ids of applied commands, each with the time after which it can no longer arrive."""
 

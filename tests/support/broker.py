@@ -1,4 +1,4 @@
-"""A real single-node Apache Kafka on loopback. `python -m tests.support.broker` runs one in the foreground."""
+"""A real single-node Apache Kafka on loopback. Run as a module, it serves in the foreground."""
 
 import hashlib
 import shutil
@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 POM = Path(__file__).with_name("pom.xml")
@@ -46,7 +47,7 @@ def _fetch_jars():
 
 
 class Broker:
-    """Use it as a context manager, or call `start` and `stop`. It keeps its data and ports across restarts."""
+    """A context manager, with `start` and `stop`. It keeps its data and ports across restarts."""
 
     def __init__(self, folder, port=None, listeners=None, properties=None, format_options=()):
         """`listeners` adds ports, by the name of their security protocol."""
@@ -121,10 +122,8 @@ def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="kafka-") as folder, Broker(folder, port=9092) as broker:
         print(f"Kafka is listening on {broker.bootstrap}. Ctrl-C stops it and drops its data.", flush=True)
-        try:
+        with suppress(KeyboardInterrupt):
             sys.exit(broker.process.wait())
-        except KeyboardInterrupt:
-            pass
 
 
 if __name__ == "__main__":

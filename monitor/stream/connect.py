@@ -1,0 +1,37 @@
+"""Choose the client that the config names."""
+
+from monitor.errors import MonitorError
+from monitor.stream.credentials import oauth_token, tls_context
+from monitor.stream.port import CALL_SECONDS, Admin, Client, KafkaTrouble
+from monitor.stream.settings import KafkaSettings
+from monitor.stream.watchdog import within
+
+
+def connect(settings: KafkaSettings) -> Client:
+    """Check what can be checked here, since a client would only report a failed connection."""
+    if settings.tls:
+        tls_context(settings.tls)
+    if settings.sasl and settings.sasl.mechanism == "OAUTHBEARER":
+        oauth_token(settings.sasl)
+    if settings.client == "kafka-python":
+        from monitor.stream.kafka_python import KafkaPythonClient
+
+        return KafkaPythonClient(settings)
+    try:
+        from monitor.stream.confluent import ConfluentClient
+    except ModuleNotFoundError:
+        raise MonitorError("kafka.client: confluent needs `pip install outlier-monitor[confluent]`") from None
+    return ConfluentClient(settings)
+
+
+def first_contact(client: Client, settings: KafkaSettings) -> Admin:
+    """Return an admin that has reached the cluster, or say in one line why there is none."""
+    try:
+        admin = within(2 * CALL_SECONDS, client.admin)
+        within(2 * CALL_SECONDS, admin.brokers)
+    except KafkaTrouble as trouble:
+        raise KafkaTrouble(
+            f"cannot reach Kafka at {settings.bootstrap_servers} ({trouble}). "
+            "Check that it runs, and kafka.bootstrap_servers, kafka.tls and kafka.sasl."
+        ) from None
+    return admin
