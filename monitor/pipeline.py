@@ -37,6 +37,8 @@ class Pipeline:
         """A key's models as they stood before an operator last replaced them."""
         self.baseline: Mapping[str, bytes] = {}
         """Models for keys to start from when they first appear."""
+        self.topic_alerts: list[Alert] = []
+        """What is open about the whole topic, in the one pipeline that speaks for it."""
         self._expire_after = keys.expire_after
 
     def process(self, batch: Batch, now: int | None = None) -> Result:
@@ -90,7 +92,7 @@ class Pipeline:
         return replace(detail, incidents=(*detail.incidents, silence)) if detail and silence else detail
 
     def open_incidents(self) -> list[Alert]:
-        return [*self.engine.open_incidents(), *self.pulses.alerts.values()]
+        return [*self.engine.open_incidents(), *self.pulses.alerts.values(), *self.topic_alerts]
 
     def mutes(self) -> Mapping[str, int]:
         return self.muted_until

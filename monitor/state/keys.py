@@ -3,6 +3,9 @@
 from monitor.pipeline import Pipeline
 from monitor.records.settings import RecordsSettings
 from monitor.state.snapshot import DamagedError, KeySnapshot, Shape, seal, unseal
+from monitor.types import MAX_MODES
+
+_ROOM_FOR_ROWS = 512 << 10
 
 
 def shape_of(records: RecordsSettings, method: str) -> Shape:
@@ -15,6 +18,13 @@ def with_stored_features(records: RecordsSettings, stored: Shape) -> RecordsSett
     features = stored.configured or stored.features
     is_open = not records.features or set(records.features) == set(features)
     return records.with_features(features) if is_open else records
+
+
+def largest_snapshot(pipeline: Pipeline) -> int:
+    """Return the most bytes that one key can take: all its modes, twice for `undo`, and half-built rows."""
+    mode = pipeline.records.mode
+    modes = 1 if not mode else len(mode.bins) + 1 if mode.bins else MAX_MODES
+    return 2 * pipeline.engine.dump_size(modes) + _ROOM_FOR_ROWS
 
 
 class Snapshots:

@@ -41,6 +41,10 @@ class Group:
             raise self._failure
         return self._leases
 
+    @property
+    def is_stable(self) -> bool:
+        return self._proof is not None
+
     def proof_of(self, leases: Mapping[int, int], seconds: float) -> object:
         """Wait out a rebalance. Return what a transaction shows the broker, if the leases still hold."""
         with self._changed:

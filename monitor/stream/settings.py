@@ -91,7 +91,7 @@ class KafkaSettings(Section):
     sasl: SaslSettings | None = None
     session_timeout: Annotated[Duration, Field(ge=1, le=600)] = 15.0
     """How long a dead worker keeps its partitions."""
-    give_up_after: Annotated[Duration, Field(ge=1)] = 300.0
+    give_up_after: Annotated[Duration, Field(ge=10)] = 300.0
     """How long Kafka may be out of reach before the monitor exits."""
     repartition_topic: KafkaName | None = None
     commands_topic: KafkaName | None = None
