@@ -1,9 +1,12 @@
 """Messages to a batch. Every message gets at least one row, and a bad one harms no other."""
 
+import logging
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
+from monitor.errors import MonitorError
 from monitor.records.documents import Documents
 from monitor.records.features import choose_among, sample_fields
 from monitor.records.formats import format_for
@@ -13,6 +16,8 @@ from monitor.records.settings import KAFKA_KEY, RecordsSettings
 from monitor.records.shaped import Shape
 from monitor.records.times import LATEST
 from monitor.types import NO_TIME, Batch, Longs, Messages, Status
+
+log = logging.getLogger(__name__)
 
 _MILLISECOND = 1_000_000
 
@@ -31,6 +36,21 @@ class Decoder:
         fields = self._mapping.fields()
         is_simple = type(form) is Json and not settings.rows and not settings.assemble
         self._shape = Shape(*fields, Json(settings)) if is_simple and Shape.suits(*fields) else None
+
+    def study(self, sample: Messages, source: str) -> None:
+        """From a file's first records, settle the order of day and month, and name absent fields."""
+        documents = Documents(sample, self._format, self._settings)
+        if len(documents.verdicts) == len(documents.message):
+            return
+        if time := self._settings.time:
+            times = [cell for cell in documents.cells(time) if isinstance(cell, str)]
+            self._mapping.time_reader.learn_date_order(times)
+            if doubt := self._mapping.time_reader.doubt_about(times):
+                raise MonitorError(f"{source}, field {time!r}: {doubt}")
+        optional = (KAFKA_KEY, self._settings.quality and self._settings.quality.field)
+        for name in chain(*self._mapping.fields()):
+            if name not in optional and documents.absent(name).all():
+                log.warning("None of the first %d records of %s has a field %r.", len(sample), source, name)
 
     def decode(self, messages: Messages) -> Batch:
         offsets = np.fromiter(messages.offsets, np.int64, len(messages))

@@ -20,9 +20,13 @@ from monitor.types import Messages
 log = logging.getLogger(__name__)
 
 _CLOCK_OR_COUNTER = re.compile(
-    r"[_@]*((event|source|unix|epoch)?_?(time|ts|timestamp|datetime|date|epoch)_?(s|ms|us|ns|utc)?)|unnamed: \d+"
+    r"[_@]*((event|source|unix|epoch)?_?(time|ts|timestamp|datetime|date|epoch)_?(s|ms|us|ns|utc)?)"
+    r"|unnamed: \d+"
 )
 _LISTED = 12
+SAMPLE_ROWS = 1000
+TAGGED_SAMPLE_ROWS = 20_000
+"""Where each row of a table is one reading, it takes more rows to meet every sensor."""
 
 
 @dataclass(slots=True)
@@ -30,6 +34,8 @@ class Sample:
     rows: int = 0
     cells: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
     """Each field's values, from the rows that mention it."""
+    presumed: list[str] = field(default_factory=list)
+    """Columns that are empty here and are taken to hold numbers later."""
 
 
 def fold(name: str) -> str:
@@ -47,7 +53,9 @@ def sample_fields(settings: RecordsSettings, sample: Sequence[Messages]) -> Samp
     form, found, complaint = format_for(settings), Sample(), None
     for messages in sample:
         documents = Documents(messages, form, settings)
-        complaint = complaint or next((each.detail for each in documents.verdicts.values() if each.detail), None)
+        complaint = complaint or next(
+            (each.detail for each in documents.verdicts.values() if each.detail), None
+        )
         wanted = wanted_rows(documents, settings, len(documents.message))
         if settings.tag:
             tags = compose(documents, settings.tag.name, settings.tag.pattern)
@@ -82,11 +90,11 @@ def count_numbers(cells: Sequence[Any], read: Callable[[Any], float] = number) -
     return numbers, others
 
 
-def choose_among(sample: Sample, settings: RecordsSettings, presumed: Sequence[str] = ()) -> list[str]:
-    """Return the features in an order that depends on their names alone. `presumed` count as numeric."""
+def choose_among(sample: Sample, settings: RecordsSettings, label: str | None = None) -> list[str]:
+    """Return the features in an order that depends on their names alone."""
     spoken_for = [] if settings.tag else [each for name in text_fields(settings) for each in name.split("|")]
     spoken_for += [each.field for each in inputs_of(*map(parse, settings.derive.values()))]
-    spoken_for += [*settings.derive, *([settings.mode_field] if settings.mode_field else [])]
+    spoken_for += [*settings.derive, *filter(None, (settings.mode_field, label))]
     if settings.running:  # a flag that only says whether it runs
         condition = parse(settings.running.when)
         spoken_for += [condition.field] if isinstance(condition, Input) else []
@@ -103,7 +111,7 @@ def choose_among(sample: Sample, settings: RecordsSettings, presumed: Sequence[s
         numbers, others = count_numbers(cells)
         if _CLOCK_OR_COUNTER.fullmatch(fold(name.rpartition(".")[2])):
             left_out["named like a time or a row number"].append(name)
-        elif numbers <= others and name not in presumed:
+        elif numbers <= others and name not in sample.presumed:
             left_out["mostly not numbers" if numbers else "not numbers" if others else "empty"].append(name)
         elif settings.assemble or 2 * len(cells) > sample.rows or len(cells) >= max(10, sample.rows / 20):
             chosen.append(name)

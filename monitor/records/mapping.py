@@ -24,7 +24,7 @@ def fields_in(template: str | None) -> list[str]:
 def text_fields(settings: RecordsSettings) -> list[str]:
     """Return the fields that say what a row is, as opposed to what it measured."""
     names = [*fields_in(settings.key), settings.time, *settings.where]
-    names.append(settings.quality and settings.quality.field)
+    names.append(settings.quality.field if settings.quality else None)
     names += fields_in(settings.tag.name) if settings.tag else []
     return [name for name in names if name]
 
@@ -71,7 +71,9 @@ def refuse(batch: Batch, problems: Problems, status: Status) -> None:
 
 
 class Mapping:
-    def __init__(self, settings: RecordsSettings, key: str | None, time: str | None, label: str | None) -> None:
+    def __init__(
+        self, settings: RecordsSettings, key: str | None, time: str | None, label: str | None
+    ) -> None:
         self._settings, self._key, self._time, self._label = settings, key, time, label
         self._inputs = settings.inputs()
         self._numeric = [each.field for each in self._inputs if each.equals is None]
@@ -85,9 +87,12 @@ class Mapping:
         label = [self._label] if self._label else []
         if settings.tag:
             return [settings.tag.value, *label], text_fields(settings)
-        texts = [each.field for each in self._inputs if each.equals is not None]
-        texts += [settings.mode_field] if settings.mode_field else []
-        return self._numeric + label, list(dict.fromkeys(text_fields(settings) + texts))
+        return self._numeric + label, list(dict.fromkeys(text_fields(settings) + self.tags_or_fields()))
+
+    def tags_or_fields(self) -> list[str]:
+        """Return the names whose text is compared or picks the mode. With `tag`, each may be a tag's."""
+        compared = [each.field for each in self._inputs if each.equals is not None]
+        return compared + ([self._settings.mode_field] if self._settings.mode_field else [])
 
     def blank(self, partition: int, position: Longs, arrived: Longs, index: Codes | None = None) -> Batch:
         """Return a batch that knows only where its rows came from."""
@@ -165,7 +170,7 @@ class Mapping:
             modes = modes.map(lambda mode: mode if len(mode) <= MAX_MODE_LENGTH else None)
             batch.modes, batch.mode = modes.names, modes.codes
         if batch.unsent is not None:
-            silent = batch.unsent.all(axis=1) & (True if batch.mode is None else batch.mode < 0)
+            silent: Bools = np.all(batch.unsent, axis=1) & (True if batch.mode is None else batch.mode < 0)
             _skip(batch, silent, Status.FILTERED if tags else Status.NO_VALUES)
 
     def _text_of(self, name: str, fields: Fields, tags: Texts | None) -> Texts:
@@ -175,7 +180,9 @@ class Mapping:
             return own
         value = fields.texts(self._settings.tag.value)
         is_reading = tags.test(name.__eq__) & (value.codes >= 0)
-        return Texts.of(own.names + value.names, np.where(is_reading, value.codes + len(own.names), own.codes))
+        return Texts.of(
+            own.names + value.names, np.where(is_reading, value.codes + len(own.names), own.codes)
+        )
 
     def _read_key(self, batch: Batch, fields: Fields, template: str) -> None:
         pattern, longest = self._settings.key_pattern, self._settings.limits.key_length
@@ -197,7 +204,9 @@ def _key_problem(key: str | None, longest: int, pattern: str | None) -> str:
         return "the key is missing" + (", or does not match records.key_pattern" if pattern else "")
     if len(key) > longest:
         return f"the key has {len(key)} characters, and records.limits.key_length is {longest}"
-    return f"the key {show(key)} has bytes that are not text. For a file, set records.file.encoding (--encoding)"
+    return (
+        f"the key {show(key)} has bytes that are not text. For a file, set records.file.encoding (--encoding)"
+    )
 
 
 def _skip(batch: Batch, rows: Bools, status: Status) -> None:

@@ -39,6 +39,14 @@ def _check_zone(name: str) -> str:
     return name
 
 
+def _check_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError("expected an encoding such as utf-8, cp1252 or shift_jis") from None
+    return name
+
+
 def _as_texts(given: object) -> object:
     values = given if isinstance(given, list | tuple) else [given]
     return [str(value).lower() if isinstance(value, int | float) else value for value in values]
@@ -152,10 +160,9 @@ class Registry(Section):
 class FileOptions(Section):
     """Each settles something that is otherwise read off the file itself."""
 
-    type: Literal["csv", "lines", "parquet", "xlsx"] | None = None
     delimiter: str | None = Field(None, pattern=r"^[\t -!#-~]$")
     decimal: Literal[".", ","] | None = None
-    encoding: str | None = None
+    encoding: Annotated[str, AfterValidator(_check_encoding)] | None = None
     header_line: int | None = Field(None, ge=1)
     sheet: str | None = None
 

@@ -28,9 +28,9 @@ from monitor.section import Section
 from monitor.types import MAX_FEATURES
 
 KAFKA_KEY = "$key"
+FILE_NAME = "$file"
 MEMBER_NAME = "$name"
 ROW_ITSELF = "$value"
-FORMAT_TIME = "$time"
 Format = Literal["json", "influx", "senml", "connect", "registry"]
 _TURN = 6.283185307179586
 

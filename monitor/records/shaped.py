@@ -4,7 +4,7 @@ It accepts only batches that the general way would read the same, and declines t
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from operator import attrgetter
 from typing import Any
@@ -27,7 +27,7 @@ class Shape:
         self.attribute: dict[str, str] = {}
         kinds = dict.fromkeys(numbers, float | None) | dict.fromkeys(texts, Any)
         kinds.pop(KAFKA_KEY, None)
-        self._decode = msgspec.json.Decoder(self._struct(kinds, "", "")).decode
+        self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(self._struct(kinds, "", "")).decode
 
     @staticmethod
     def suits(numbers: Sequence[str], texts: Sequence[str]) -> bool:
@@ -49,7 +49,7 @@ class Shape:
                 inside = {each[start:]: kinds[each] for each in kinds if each.startswith(f"{head}.")}
                 inner = self._struct(inside, f"{path}{head}.", f"{attribute}.")
                 members[head] = (inner, inner())
-            # A member with a dot in its own name must make the parser fail, so it gets a type that nothing has.
+            # A member with a dot in its own name must make the parser fail, so it gets an unlikely type.
             for end in range(len(head) + 1, len(name) + 1):
                 if name[end : end + 1] in ("", "."):
                     members.setdefault(name[:end], (tuple[()], ()))

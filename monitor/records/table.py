@@ -6,12 +6,18 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from monitor.records.files.output import spreadsheet_text
 from monitor.types import NO_TIME, SECOND, Codes, Floats, Longs, Result, Status
 
 _STATUSES = pl.Series([status.label for status in Status])
 
 
-def score_table(result: Result, source: Literal["file", "kafka"], first_row: int = 0) -> pl.DataFrame:
+def score_table(
+    result: Result,
+    source: Literal["file", "kafka"],
+    first_row: int = 0,
+    written_as: Literal["csv", "jsonl", "parquet"] = "jsonl",
+) -> pl.DataFrame:
     """Return one row for each of the result's. A file's rows are numbered from position `first_row`."""
     batch, scores = result.batch, result.scores
     if source == "file":
@@ -24,6 +30,9 @@ def score_table(result: Result, source: Literal["file", "kafka"], first_row: int
     top_feature = np.full(len(batch), -1, np.int32)
     top_feature[outliers] = top
 
+    def user_text(names: Sequence[str], codes: Codes) -> pl.Series:
+        return _named(list(map(spreadsheet_text, names)) if written_as == "csv" else names, codes)
+
     def for_outliers(values: Floats) -> pl.Series:
         column = np.full(len(batch), np.nan)
         column[outliers] = values
@@ -32,15 +41,15 @@ def score_table(result: Result, source: Literal["file", "kafka"], first_row: int
     return pl.DataFrame(
         place
         | {
-            "key": _named(batch.keys, batch.key),
-            "time": _rfc3339(batch.time),
+            "key": user_text(batch.keys, batch.key),
+            "time": _instants(batch.time) if written_as == "parquet" else _rfc3339(batch.time),
             "status": _STATUSES.gather(scores.status),
             "distance": pl.Series(scores.distance, nan_to_null=True),
             "score": pl.Series(scores.score, nan_to_null=True),
             "outlier": pl.Series(scores.outlier),
             "incident": _named(scores.incidents, scores.incident),
-            "top_feature": _named(batch.columns, top_feature),
-            "sensor_fault": _named(scores.sensor_faults, scores.sensor_fault),
+            "top_feature": user_text(batch.columns, top_feature),
+            "sensor_fault": user_text(scores.sensor_faults, scores.sensor_fault),
             "top_value": for_outliers(batch.values[outliers, top]),
             "top_expected": for_outliers(scores.expected[each, top]),
             "top_share": for_outliers(scores.share[each, top]),
@@ -61,8 +70,12 @@ def _unless(values: Longs, empty: np.ndarray) -> pl.Series:
     return pl.Series(values).scatter(np.flatnonzero(empty), None) if empty.any() else pl.Series(values)
 
 
+def _instants(times: Longs) -> pl.Series:
+    return _unless(times // 1000, times == NO_TIME).cast(pl.Datetime("us", "UTC"))
+
+
 def _rfc3339(times: Longs) -> pl.Series:
-    """Write times as `types.rfc3339` does. Formatting is slow, so it is done once for each run of a second."""
+    """Write times as `types.rfc3339` does. Formatting is slow, so a run of one second shares it."""
     if (unknown := times == NO_TIME).all():
         return pl.repeat(None, len(times), dtype=pl.String, eager=True)
     seconds, nanoseconds = np.divmod(times, SECOND)

@@ -74,13 +74,26 @@ class TimeReader:
         if self._day_first is None and len(orders) == 1:
             self._day_first = orders.pop()
 
+    def doubt_about(self, texts: Iterable[str]) -> str | None:
+        """Return what is ambiguous in the first of these times that can be read two ways."""
+        for text in filter(_DAY_AND_MONTH.match, map(str.strip, texts)):
+            try:
+                self.read(text)
+            except AmbiguousDateError as error:
+                return str(error)
+            except ValueError:
+                pass
+        return None
+
     def _instant(self, cell: object) -> int:
         if self.format and type(cell) in (str, int):
             cell = datetime.strptime(str(cell).strip(), self.format)
         elif isinstance(cell, str):
             cell = self._parse(cell.strip())
         if isinstance(cell, datetime):
-            return ((cell if cell.tzinfo else cell.replace(tzinfo=self._zone)) - _EPOCH) // _MICROSECOND * 1000
+            return (
+                ((cell if cell.tzinfo else cell.replace(tzinfo=self._zone)) - _EPOCH) // _MICROSECOND * 1000
+            )
         if isinstance(cell, date):
             return self._instant(datetime.combine(cell, time()))
         if type(cell) in (int, float):

@@ -1,0 +1,94 @@
+"""`score`: files in, one row of scores out for each record."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from monitor.cli import file_options as options
+from monitor.errors import MonitorError
+
+if TYPE_CHECKING:
+    from monitor.settings import FileSettings
+
+_FILES = "CSV, JSON Lines, line protocol, Parquet or xlsx, read in turn as one stream. - is standard input."
+_OUTPUT = "A .csv, .jsonl or .parquet file. Default: CSV on standard output."
+_STATE = "Go on from the models in this file, if it exists, and save them there at the end."
+
+
+def score(
+    files: Annotated[list[Path], typer.Argument(help=_FILES, metavar="FILE...", show_default=False)],
+    output: Annotated[Path | None, typer.Option("--output", "-o", help=_OUTPUT, metavar="FILE")] = None,
+    config: options.Config = None,
+    key: options.Key = None,
+    time: options.Time = None,
+    features: options.Features = None,
+    ignore: options.Ignore = None,
+    warmup: options.Warmup = None,
+    method: options.Method = None,
+    state: Annotated[Path | None, typer.Option(help=_STATE, metavar="FILE")] = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    header_line: options.HeaderLine = None,
+    sheet: options.Sheet = None,
+    day_first: options.DayFirst = None,
+    timezone: options.Timezone = None,
+) -> None:
+    """Score the records in files or a pipe, and list the incidents."""
+    from monitor.records.files.output import refuse_to_overwrite
+
+    options.show_notes()
+    output = None if output == Path("-") else output
+    refuse_to_overwrite("--output", output, [*files, config, state])
+    if state:
+        refuse_to_overwrite("--state", state, [*files, config])
+        if not os.access(state.resolve().parent, os.W_OK):
+            raise MonitorError(f"cannot write {state}: its folder is missing, or it is read-only")
+    settings = options.file_settings(
+        config, key=key, time=time, features=features, ignore=ignore, warmup=warmup, method=method,
+        delimiter=delimiter, decimal=decimal, encoding=encoding, header_line=header_line, sheet=sheet,
+        day_first=day_first, timezone=timezone,
+    )  # fmt: skip
+    _score(files, output, settings, state)
+
+
+def _score(files: list[Path], output: Path | None, settings: "FileSettings", state: Path | None) -> None:
+    from monitor.cli.score_summary import Summary
+    from monitor.pipeline import Pipeline
+    from monitor.records.files.output import kind_of, table_writer
+    from monitor.records.files.source import FileSource
+    from monitor.records.table import score_table
+    from monitor.state.archive import read_archive
+    from monitor.state.file import load_state, save_state
+    from monitor.state.keys import with_stored_features
+    from monitor.types import Result
+
+    records, kind, summary = settings.records, kind_of(output), Summary()
+    resumed = state if state and state.exists() else None
+    if resumed:
+        records = with_stored_features(records, read_archive(resumed).shape)
+    with FileSource(files, records) as source:
+        pipeline = Pipeline(settings.name, source.settings, settings.detector, settings.keys)
+        first = load_state(resumed, pipeline) if resumed else 0
+        with (
+            table_writer(output) as write,
+            options.progress(source, wanted=bool(output) or not sys.stdout.isatty()) as advance,
+        ):
+
+            def emit(result: Result) -> None:
+                summary.add(result, first)
+                write(score_table(result, "file", first, kind))
+                advance()
+
+            for batch in source.batches(first):
+                emit(pipeline.process(batch))
+            # With a state file the stream goes on, so half-built rows stay open.
+            emit(pipeline.close_idle(0) if state else pipeline.finish())
+            summary.refuse_if_unreadable()
+        if state:
+            save_state(state, pipeline, first + source.rows)
+    for line in summary.lines(pipeline, source.rows):
+        options.note(line)

@@ -1,0 +1,1 @@
+"""Files and pipes in, and the table of scores out."""

@@ -1,0 +1,150 @@
+"""CSV and its kin. Polars parses a chunk in which every line is a full row, and `csv` takes the others."""
+
+import csv
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+
+import polars as pl
+
+from monitor.records.fields import Problems
+from monitor.records.files.columns import Chunk, Table
+from monitor.records.files.dialect import LINES_TO_JUDGE, find_dialect, is_numeral
+from monitor.records.files.numerals import Numerals
+from monitor.records.settings import RecordsSettings
+
+_MOST_LINES_IN_A_ROW = 50
+"""Quoted cells may hold line breaks. Past this, a quote was never closed."""
+
+
+class Delimited(Table):
+    def __init__(self, name: str, settings: RecordsSettings, head: str, rest: Iterator[str]) -> None:
+        """Both `head` and each piece of `rest` are whole lines."""
+        super().__init__(name, settings)
+        options = settings.file
+        lines = [f"{line}\n" for line in head.split("\n")[:-1]]
+        dialect = find_dialect(lines, options, name)
+        self.header, self._delimiter = dialect.header, dialect.delimiter
+        self._header_line = lines[dialect.body_line - 1]
+        self._places = list(map(str, range(len(self.header))))
+        self._unnamed = [place for place, name in zip(self._places, self.header, strict=True) if not name]
+        body = lines[dialect.body_line :]
+        self._pieces = chain(["".join(body)], rest)
+        first, _ = self._split("".join(body[: 2 * self.sample_rows]), 0, keep_empty=False, final=True)
+        self.head = first.frame.head(self.sample_rows)
+        self._unnamed = [place for place in self._unnamed if not self.head[place].count()]
+        self.numerals = Numerals.with_point(options.decimal) if options.decimal else self._find_numerals()
+
+    def _find_numerals(self) -> Numerals:
+        columns = [
+            [cell.strip() for cell in column.drop_nulls()] for column in self.head.head(5 * LINES_TO_JUDGE)
+        ]
+        numeric = [cells for cells in columns if 2 * sum(map(is_numeral, cells)) > len(cells)]
+        return Numerals.of(numeric, self._delimiter)
+
+    def chunks(
+        self, used: Collection[int], types: dict[int, pl.DataType], keep_empty: bool
+    ) -> Iterator[Chunk]:
+        as_text: dict[str, pl.DataType] = dict.fromkeys(self._places, pl.String())
+        schemas = [as_text]
+        if types and self.numerals.points == ".":
+            schemas.insert(0, as_text | {str(place): kind for place, kind in types.items()})
+        needed, rest = max(used, default=0) + 1, ""
+        for piece in chain(self._pieces, [None]):
+            if not (text := rest + (piece or "")):
+                continue
+            if (frame := self._parse(text, schemas, keep_empty)) is not None:
+                chunk, rest = Chunk(frame), ""
+            else:
+                chunk, rest = self._split(text, needed, keep_empty, final=piece is None)
+            if len(chunk.frame):
+                yield chunk
+
+    def _parse(
+        self, text: str, schemas: list[dict[str, pl.DataType]], keep_empty: bool
+    ) -> pl.DataFrame | None:
+        """Return the rows, if `_split` would find the same."""
+        data, delimiter = text.encode(), self._delimiter
+        for schema in schemas if delimiter != " " else ():
+            with suppress(pl.exceptions.PolarsError):
+                frame = pl.read_csv(data, has_header=False, separator=delimiter, schema=schema)
+                break
+        else:
+            return None
+        if '"' in text and (len(frame) != text.count("\n") or f'{delimiter} "' in text):
+            return None
+        if schema is schemas[-1] and (self._header_line in text or "#" in text):
+            first = frame["0"].str.strip_chars(" \ufeff")
+            if (first.str.starts_with("#") | (first == self.header[0])).any():
+                return None
+        if any(frame[place].count() for place in self._unnamed):
+            return None
+        if frame[self._places[-1]].has_nulls():
+            # Polars fills a short row with nulls, and a blank line too.
+            if '"' in text or text.count(delimiter) != len(frame) * (frame.width - 1) or frame.width == 1:
+                return None
+            if not keep_empty:
+                return frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+        return frame
+
+    def _split(self, text: str, needed: int, keep_empty: bool, final: bool) -> tuple[Chunk, str]:
+        """Return the rows, and the lines of a last one whose quote the next piece may close."""
+        lines, width, delimiter = text.split("\n")[:-1], len(self.header), self._delimiter
+        named = width - len(self._unnamed) if self._unnamed[-1:] == self._places[-1:] else width
+        longest = self.settings.limits.payload_bytes
+        rows: list[list[str]] = []
+        malformed: Problems = {}
+        at = 0
+        while at < len(lines):
+            line, problem, used = lines[at], None, 1
+            if len(line) > longest:
+                cells, problem = (
+                    [],
+                    f"the line is longer than records.limits.payload_bytes, which is {longest}",
+                )
+            elif '"' not in line:
+                cells = line.split(None if delimiter == " " else delimiter)
+            else:
+                following = (f"{each}\n" for each in islice(_from(lines, at), _MOST_LINES_IN_A_ROW))
+                reader = csv.reader(following, delimiter=delimiter, skipinitialspace=True, strict=True)
+                try:
+                    cells, used = next(reader), reader.line_num
+                except csv.Error as error:
+                    if not final and at + reader.line_num == len(lines) and "end of data" in str(error):
+                        break
+                    cells, problem = _split_loosely(line, delimiter)
+                if used > 1 and len(cells) != width:
+                    cells, used, problem = [], 1, "a quote is never closed"
+            at += used
+            cells = [cell.strip() for cell in cells]
+            if not problem:
+                if not any(cells) and not ((keep_empty and len(cells) == width > 1) or line == '""'):
+                    continue
+                if cells[0].startswith("#") and not any(map(is_numeral, cells[1:2])):
+                    continue
+                if line.lstrip("\ufeff") == self._header_line[:-1]:  # files were joined end to end
+                    continue
+                if len(cells) < needed or any(cells[named:]):
+                    problem = f"the row has {len(cells)} cells, and the header has {named}"
+            if problem:
+                malformed[len(rows)], cells = problem, []
+            rows.append(cells if len(cells) == width else (cells + [""] * width)[:width])
+        columns = zip(*rows, strict=True) if rows else [()] * width
+        frame = pl.DataFrame(
+            dict(zip(self._places, columns, strict=True)), dict.fromkeys(self._places, pl.String)
+        )
+        return Chunk(frame.select(pl.all().replace("", None)), malformed), "".join(
+            f"{line}\n" for line in lines[at:]
+        )
+
+
+def _from(lines: list[str], start: int) -> Iterator[str]:
+    return map(lines.__getitem__, range(start, len(lines)))
+
+
+def _split_loosely(line: str, delimiter: str) -> tuple[list[str], str | None]:
+    """Read a line whose quotes break the rules, as in `"a" ,1`, if they at least come in pairs."""
+    if line.count('"') % 2 == 0:
+        with suppress(csv.Error):
+            return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)), None
+    return [], "a quote is never closed"

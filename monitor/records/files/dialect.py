@@ -1,0 +1,114 @@
+"""Find the delimiter and the header in the first lines of a table.
+
+`csv.Sniffer` is no help here: a title above the header or a decimal comma misleads it.
+"""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from monitor.errors import MonitorError
+from monitor.records.cells import is_missing, show
+from monitor.records.options import FileOptions
+
+LINES_TO_JUDGE = 200
+_DELIMITERS = "\t;|,"
+_NUMERAL = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    delimiter: str
+    header: list[str]
+    """A column that has no heading has an empty one."""
+    body_line: int
+    """The first line after the header, from 0."""
+
+
+def is_numeral(cell: str) -> bool:
+    return bool(_NUMERAL.fullmatch(cell))
+
+
+def find_dialect(lines: list[str], options: FileOptions, name: str) -> Dialect:
+    first = (options.header_line or 1) - 1
+    lines = lines[first : first + LINES_TO_JUDGE]
+    delimiter = options.delimiter or _find_delimiter(lines)
+    rows = _rows(lines, delimiter)
+    if not rows:
+        raise MonitorError(f"{name} has no rows" + f" from line {first + 1} on" * bool(first))
+    end, header = rows[0] if options.header_line else _find_header(rows, name)
+    if header and header[0].startswith("# "):  # as numpy writes it
+        header[0] = header[0][2:]
+    # A delimiter at the end of each row but the header makes one more column, which is empty.
+    body = [cells for line, cells in rows if line > end]
+    width = _usual_width(body)[0]
+    if 2 * sum(any(cells[len(header) :]) for cells in body) < len(body):
+        header += [""] * (width - len(header))
+    return Dialect(delimiter, header, first + end)
+
+
+def _rows(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
+    """Return each row that is not blank, after the number of lines up to its end."""
+    rows, start = [], 0
+    while start < len(lines):
+        reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+        try:
+            cells, used = next(reader), reader.line_num
+        except csv.Error:
+            cells, used = lines[start].split(delimiter), 1
+        start += used
+        if any(cells := [cell.strip() for cell in cells]):
+            rows.append((start, cells))
+    return rows
+
+
+def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
+    """Return the most common number of cells, and how many rows have it."""
+    return max(Counter(map(len, rows)).items(), key=lambda pair: pair[::-1], default=(0, 0))
+
+
+def _find_delimiter(lines: list[str]) -> str:
+    def fit(delimiter: str) -> tuple[bool, bool, int]:
+        rows = [cells for _, cells in _rows(lines, delimiter)]
+        width, count = _usual_width([cells for cells in rows if len(cells) > 1])
+        is_common = count > 0 and 2 * count >= sum(any(map(str.isdigit, "".join(row))) for row in rows[-20:])
+        has_header = any(width - 1 <= len(cells) > 1 and not any(map(is_numeral, cells)) for cells in rows)
+        return is_common and has_header, is_common, count
+
+    fits = {
+        delimiter: fit(delimiter) for delimiter in _DELIMITERS if any(delimiter in line for line in lines)
+    }
+    best = max(fits, key=fits.__getitem__, default=",")
+    if fits and fits[best][0]:
+        return best
+    last = next((line.split() for line in reversed(lines) if line.strip()), [])
+    if len(last) > 1 and any(map(is_numeral, last[1:])) and fit(" ")[0]:
+        return " "
+    if len(last) == 1 and is_numeral(last[0]) and last[0].count(",") < 2 and '"' not in lines[-1]:
+        return ";"  # one column, in which a comma is decimal
+    return best
+
+
+def _find_header(rows: list[tuple[int, list[str]]], name: str) -> tuple[int, list[str]]:
+    """Return the fullest row without a number that comes before the data. Titles have fewer cells."""
+    filled = [sum(not is_missing(cell) for cell in cells) for _, cells in rows]
+    has_numbers = [any(map(is_numeral, cells)) for _, cells in rows]
+    fullest = sorted(count for count, numeric in zip(filled, has_numbers, strict=True) if numeric) or [0]
+    usual = fullest[len(fullest) // 2]
+    data = next((at for at in range(len(rows)) if has_numbers[at] and filled[at] >= usual), len(rows))
+    if data < len(rows):
+        line, cells = rows[data]
+        counting = [cell for cell in cells if is_numeral(cell)]
+        if data == 0 and len(counting) > 1 and counting == list(map(str, range(len(counting)))):
+            return rows[0]  # as pandas names the columns of an array
+    width = _usual_width([cells for _, cells in rows[data:] or rows])[0]
+    above = [at for at in range(data) if not has_numbers[at] and 2 * filled[at] >= usual]
+    if not above:
+        raise MonitorError(
+            f"{name} seems to have no header: line {line} is {show(' '.join(cells))}. Add a line of column "
+            "names or, if it has one, give its number in records.file.header_line (--header-line)"
+        )
+    if width == 1:
+        return rows[above[-1]]
+    return rows[max(above, key=lambda at: (len(rows[at][1]) <= width + 1, filled[at], -at))]

@@ -1,0 +1,126 @@
+"""Write the table of scores as CSV, JSON Lines or Parquet. A failed run leaves an existing file as it was."""
+
+import gzip
+import os
+import re
+import shutil
+import stat
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO, Literal, cast
+
+import polars as pl
+
+from monitor.errors import MonitorError
+from monitor.records.files.input import STDIN
+
+Kind = Literal["csv", "jsonl", "parquet"]
+_KINDS: dict[str, Kind] = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".parquet": "parquet"}
+_FORMULA = re.compile(r"(?![-+]\d+(\.\d+)?\Z)(\s*[-+=@＝＋－＠]|[\t\r\n])")
+_ROWS_IN_A_GROUP = 1 << 17
+
+
+def spreadsheet_text(name: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula.
+
+    >>> spreadsheet_text("=1+1"), spreadsheet_text("-7")
+    ("'=1+1", '-7')
+    """
+    return f"'{name}" if _FORMULA.match(name) else name
+
+
+def kind_of(path: Path | None) -> Kind:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix if path else ""
+    if suffix in (".xlsx", ".xls", ".zip"):
+        raise MonitorError(f"cannot write {suffix}. Name a .csv, .jsonl or .parquet file")
+    return _KINDS.get(suffix, "csv")
+
+
+def refuse_to_overwrite(option: str, target: Path | None, others: Iterable[Path | None]) -> None:
+    """Stop if the target, or else standard output, is a file that the command uses for something else."""
+
+    def identity(path: Path | None, stream: IO[str]) -> object:
+        try:
+            found = path.stat() if path and path != STDIN else os.fstat(stream.fileno())
+        except (OSError, ValueError):
+            return path and path.resolve()
+        return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) else None
+
+    if (own := identity(target, sys.stdout)) and own in [
+        identity(path, sys.stdin) for path in others if path
+    ]:
+        name = f"{option} {target}" if target else "standard output"
+        raise MonitorError(f"{name} is a file that this command also uses. Choose another")
+
+
+@contextmanager
+def table_writer(path: Path | None) -> Iterator[Callable[[pl.DataFrame], None]]:
+    """Give a function that appends rows to the file, or to standard output."""
+    kind = kind_of(path)
+    try:
+        with _opened(path) as file, _parquet(file) if kind == "parquet" else _text(file, kind) as write:
+            yield write
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise MonitorError(f"cannot write {path or 'the output'}: {error.strerror or error}") from None
+
+
+@contextmanager
+def _opened(path: Path | None) -> Iterator[IO[bytes]]:
+    if path is None:
+        yield sys.stdout.buffer
+        return
+    draft, is_new = path, not path.exists()
+    if path.is_file() and not path.is_relative_to("/dev"):
+        path.open("ab").close()  # a read-only file must not be replaced
+        path = path.resolve()
+        handle, name = tempfile.mkstemp(prefix=f".{path.name}.", dir=path.parent)
+        os.close(handle)
+        shutil.copymode(path, draft := Path(name))
+    try:
+        with ExitStack() as stack:
+            file = stack.enter_context(draft.open("wb"))
+            if path.suffix.lower() == ".gz":
+                yield cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 3, file)))
+            else:
+                yield file
+        if draft != path:
+            draft.replace(path)
+    except BaseException:
+        if is_new or draft != path:
+            with suppress(OSError):
+                draft.unlink()
+        raise
+
+
+@contextmanager
+def _text(file: IO[bytes], kind: Kind) -> Iterator[Callable[[pl.DataFrame], None]]:
+    is_first = True
+
+    def write(table: pl.DataFrame) -> None:
+        nonlocal is_first
+        file.write(
+            (table.write_csv(include_header=is_first) if kind == "csv" else table.write_ndjson()).encode()
+        )
+        file.flush()
+        is_first = False
+
+    yield write
+
+
+@contextmanager
+def _parquet(file: IO[bytes]) -> Iterator[Callable[[pl.DataFrame], None]]:
+    """Polars cannot append to Parquet, so the rows wait on disk."""
+    with tempfile.TemporaryDirectory() as folder:
+        parts: list[Path] = []
+
+        def write(table: pl.DataFrame) -> None:
+            parts.append(Path(folder, str(len(parts))))
+            table.write_ipc(parts[-1], compression="lz4")
+
+        yield write
+        pl.scan_ipc(parts, glob=False).sink_parquet(file, row_group_size=_ROWS_IN_A_GROUP)
