@@ -32,8 +32,8 @@ def mutual_information(table: Floats) -> tuple[Floats, Floats]:
     cells = np.column_stack([_equal_frequency(column, _GRID) for column in table.T])
     first, second = (_joint_counts(half) for half in np.array_split(cells, 2))
     whole = first + second
-    lasting = _information(first + 0.5, second) + _information(second + 0.5, first)
-    return _information(whole + 1e-9, whole), lasting / 2
+    lasting = _information(first, second, 0.5) + _information(second, first, 0.5)
+    return _information(whole, whole, 1e-9), lasting / 2
 
 
 def mic(x: Floats, y: Floats) -> float:
@@ -73,10 +73,13 @@ def _joint_counts(cells: Longs) -> Floats:
     return (one_hot.T @ one_hot).astype(np.float64).reshape(columns, _GRID, columns, _GRID)
 
 
-def _information(learned: Floats, seen: Floats) -> Floats:
-    """Return the mean of log p(x, y) / (p(x) p(y)) over the rows `seen`, with p from the rows `learned`."""
+def _information(learned: Floats, seen: Floats, prior: float) -> Floats:
+    """Return the mean of log p(x, y) / (p(x) p(y)) over the rows `seen`, with p from the rows `learned`.
+
+    `prior` is added to both counts, so a cell about which nothing was learned tells nothing.
+    """
     independent = learned.sum(1, keepdims=True) * learned.sum(3, keepdims=True)
-    ratio = learned * learned.sum((1, 3), keepdims=True) / independent
+    ratio = (learned + prior) / (independent / np.maximum(learned.sum((1, 3), keepdims=True), 1) + prior)
     return np.asarray((seen * np.log2(ratio)).sum((1, 3)) / np.maximum(seen.sum((1, 3)), 1))
 
 

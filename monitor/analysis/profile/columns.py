@@ -1,0 +1,171 @@
+"""Say what each column is, and so whether and how a model should see it.
+
+Only a measurement suits a covariance as it stands. An id, a flag, a counter or an angle would open an incident
+at every turn.
+"""
+
+import keyword
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from monitor.analysis.profile.information import entropy
+from monitor.analysis.profile.table import Column, Table, determines
+from monitor.analysis.terminal import counted, figure, percent
+from monitor.types import NO_TIME, Floats
+
+Role = Literal["measurement", "counter", "angle", "flag", "category", "label", "id", "constant", "text", "empty"]
+
+_LABEL_WORDS = "label labels anomaly anomalous outlier changepoint attack fault faulty failure class truth"
+_ID_WORDS = "id uid seq sequence index idx row offset partition serial unnamed version"
+CLOCK_WORDS = "time ts timestamp datetime date epoch"
+_CATEGORY_WORDS = "mode state status code gear recipe step stage phase program product type quality"
+_ANGLE_WORDS = "angle direction dir heading azimuth yaw course"
+_MOST_CATEGORIES = 32
+_LEAST_STEPS = 20
+_LEAST_PRESENT = 0.02
+_LEAST_BITS = 0.2
+_MOST_SKEW = 0.3
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    name: str
+    role: Role
+    missing: float
+    distinct: int
+    span: tuple[float, float] | None = None
+    bits: float | None = None
+    """Its entropy."""
+    notes: tuple[str, ...] = ()
+    formula: str | None = None
+    """What the model must see in its place."""
+    proposal: str | None = None
+    """What the model might better see in its place."""
+
+    @property
+    def is_feature(self) -> bool:
+        return self.role in ("measurement", "counter", "angle")
+
+
+def operand(name: str) -> str:
+    """Return a field's name as an expression must spell it.
+
+    >>> operand("fields.flow"), operand("Flow Rate")
+    ('fields.flow', '`Flow Rate`')
+    """
+    parts = name.split(".")
+    is_plain = all(part.isidentifier() and not keyword.iskeyword(part) for part in parts)
+    return name if is_plain and name.isascii() and parts[0] not in ("true", "false") else f"`{name}`"
+
+
+def is_label(column: Column) -> bool:
+    """A count of faults is a measurement, so the name alone does not decide."""
+    return column.is_named(_LABEL_WORDS) and (column.distinct <= 2 or len(column.words) == 1)
+
+
+def examine(column: Column, table: Table, healthy: Column) -> Finding:
+    """`healthy` is the same column without the rows that are labelled as faults."""
+    known = column.values[column.present]
+    role, reason = _role(column, table)
+    finding = Finding(column.name, role, 1 - len(known) / len(table), column.distinct)
+    notes = [reason] if reason else []
+    if column.texts is None and len(known):
+        finding = replace(finding, span=(float(known.min()), float(known.max())), bits=entropy(known))
+    name = operand(column.name)
+    if role == "counter":
+        finding = replace(finding, formula=f"rate({name})")
+    elif role == "angle":
+        turn = _turn(column, table)
+        finding = replace(finding, formula=f"angle({name})" if turn == 360 else f"angle({name}, {turn:.7g})")
+    elif role == "measurement":
+        if finding.bits is not None and finding.bits < _LEAST_BITS:
+            notes.append("uninformative: it hardly varies, so any change will be an outlier")
+        elif _log_would_help(usual := healthy.values[healthy.present]):
+            notes.append(f"skewed ({figure(_skew(usual), 2)})")
+            finding = replace(finding, proposal=f"{'log' if known.min() > 0 else 'log1p'}({name})")
+    if column.stray and finding.is_feature:
+        notes.append(f"{counted(column.stray, 'record')} with other text here will be rejected")
+    return replace(finding, notes=tuple(notes))
+
+
+def _role(column: Column, table: Table) -> tuple[Role, str]:
+    present = int(column.present.sum())
+    if present <= _LEAST_PRESENT * len(table):
+        return "empty", f"in only {percent(present / len(table))} of the records" if present else ""
+    if is_label(column):
+        return "label", "named like one"
+    if column.distinct == 1:
+        return "constant", ""
+    if present >= 5 * table.keys and determines(table.key[column.present], column.codes[column.present]):
+        return "constant", "for each key"
+    if column.texts is not None:
+        if column.distinct <= min(_MOST_CATEGORIES, present / 2):
+            return "category", ""
+        return "id" if column.distinct > 0.9 * present else "text", ""
+    return _role_of_numbers(column, table)
+
+
+def _role_of_numbers(column: Column, table: Table) -> tuple[Role, str]:
+    known = column.values[column.present]
+    if np.isin(known, (0, 1)).all():
+        return "flag", ""
+    last_word = column.words[-1] if column.words else ""
+    if column.is_whole and last_word in _ID_WORDS.split():
+        return "id", "named like one"
+    if column.is_whole and column.distinct <= _MOST_CATEGORIES and last_word in _CATEGORY_WORDS.split():
+        return "category", ""
+    if _turn(column, table):
+        return "angle", "it wraps around"
+    before, after = table.steps(column.values)
+    step = after - before
+    if (step > 0).sum() >= min(_LEAST_STEPS, max(len(step), 3)):
+        # A counter that falls has been reset, so it falls far and seldom.
+        resets = step < 0
+        if known.min() >= 0 and resets.mean() < 0.05 and (after[resets] < before[resets] / 2).all():
+            if _is_clockwork(column, table, step, resets):
+                return "id", "it counts the records or the time"
+            return "counter", f"reset {counted(int(resets.sum()), 'time')}" if resets.any() else ""
+    return "measurement", ""
+
+
+def _is_clockwork(column: Column, table: Table, step: Floats, resets: np.ndarray) -> bool:
+    """Return whether a rising number has no rate worth watching."""
+    if column.is_named(CLOCK_WORDS) or (column.is_whole and np.ptp(column.values[column.present]) < len(table)
+                                         and column.distinct == column.present.sum()):  # fmt: skip
+        return True
+    rates = [step[~resets]]
+    if (table.time != NO_TIME).all():
+        start, end = table.steps(np.where(column.present, table.time - table.time.min(), np.nan))
+        rates.append((step / np.maximum(end - start, 1))[~resets])
+    return any(np.isclose(rate, np.median(rate), 1e-4, 0).mean() > 0.99 and np.median(rate) > 0 for rate in rates)
+
+
+def _turn(column: Column, table: Table) -> float | None:
+    """Return the full turn of an angle: its values fill one, and jump only between its two ends."""
+    low, high = np.nanmin(column.values), np.nanmax(column.values)
+    for turn in (360.0, 2 * np.pi):
+        slack = 0.001 * turn
+        fits = any(low >= start - slack and high <= start + turn + slack for start in (0, -turn / 2))
+        if fits and high - low > 0.95 * turn:
+            before, after = table.steps(column.values)
+            jumps = np.abs(after - before) / turn
+            wraps, leaps = (jumps > 0.85).sum(), ((jumps > 0.3) & (jumps < 0.7)).sum()
+            # A pump that switches between 0 and 350 jumps the same way, but rests on its zero.
+            rests = np.bincount(column.codes[column.present]).max() > 0.2 * column.present.sum()
+            if column.is_named(_ANGLE_WORDS) or (wraps >= 2 and leaps <= wraps / 10 and not rests):
+                return turn
+    return None
+
+
+def _skew(values: Floats) -> float:
+    """Return Kelly's skewness, from -1 to 1. It rests on deciles, so a few faults do not move it."""
+    low, middle, high = np.quantile(values, (0.1, 0.5, 0.9))
+    return float((high + low - 2 * middle) / (high - low)) if high > low else 0.0
+
+
+def _log_would_help(values: Floats) -> bool:
+    if len(values) < 100 or values.min() < 0 or (skew := _skew(values)) < _MOST_SKEW:
+        return False
+    return abs(_skew(np.log(values) if values.min() > 0 else np.log1p(values))) < skew / 2

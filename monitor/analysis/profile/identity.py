@@ -1,0 +1,138 @@
+"""Find the columns that say whose record it is, and when it was taken."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.analysis.profile.columns import CLOCK_WORDS, is_label
+from monitor.analysis.profile.table import Column, combined
+from monitor.errors import MonitorError
+from monitor.records.times import AmbiguousDateError, TimeReader
+from monitor.types import NO_TIME, SECOND, Longs
+
+_KEY_WORDS = (
+    "key device machine asset equipment unit host hostname node station pump turbine engine motor vehicle "
+    "meter serial sensor id name"
+)
+_TRIED_CELLS = 50
+_EPOCH_SECONDS = 10**8
+"""A smaller number in a time column counts from the start of something, in an unknown unit."""
+_RECENT = 10**9 * SECOND, 25 * 10**8 * SECOND
+_LEAST_ROWS_OF_A_KEY = 3
+_MOST_KEY_FIELDS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Clock:
+    field: str
+    times: Longs
+
+
+def read_times(column: Column, reader: TimeReader) -> Longs:
+    """Return NO_TIME for each cell that is no time."""
+    if column.texts is None:
+        return np.where(column.present, reader.from_numbers(np.nan_to_num(column.values)), NO_TIME)
+    reader.learn_date_order(column.texts.names)
+    times = [_read(text, reader, column.name) for text in column.texts.names]
+    return np.array([*times, NO_TIME], np.int64)[column.texts.codes]
+
+
+def _read(text: str, reader: TimeReader, field: str) -> int:
+    try:
+        return reader.read(text)
+    except AmbiguousDateError as error:
+        raise MonitorError(f"{field}: {error}") from None
+    except ValueError:
+        return NO_TIME
+
+
+def find_time(columns: Sequence[Column], reader: TimeReader) -> Clock | None:
+    """Of the columns that hold times, return the finest. Of several as fine, the first."""
+    clocks = []
+    for column in columns:
+        if column.present.mean() > 0.5 and _could_be_time(column, reader):
+            times = read_times(column, reader)
+            if (times != NO_TIME).mean() > 0.5:
+                fineness = np.log10(column.distinct).round()
+                clocks.append(((column.is_named(CLOCK_WORDS), fineness), Clock(column.name, times)))
+    return max(clocks, key=lambda pair: pair[0])[1] if clocks else None
+
+
+def _could_be_time(column: Column, reader: TimeReader) -> bool:
+    if column.texts is not None:
+        reader.learn_date_order(column.texts.names)
+        tried = column.texts.names[:_TRIED_CELLS]
+        return 2 * sum(_read(text, reader, column.name) != NO_TIME for text in tried) > len(tried)
+    known = column.values[column.present]
+    if column.is_named(CLOCK_WORDS):
+        return bool(np.median(known) >= _EPOCH_SECONDS)
+    # Without a name to go by, only one that says nothing else: a byte counter is as large, and rises too.
+    times = reader.from_numbers(known)
+    return column.words in (["t"], ["at"], ["when"]) and _RECENT[0] < times.min() <= times.max() < _RECENT[1]
+
+
+def find_key(columns: Sequence[Column], time: Longs, known: Longs) -> list[Column]:
+    """Return the columns that split the rows into series, beyond the split that is `known`.
+
+    The evidence is that time only moves on within a series. Where that tells nothing, the name decides.
+    """
+    candidates = [column for column in columns if _could_be_key(column)]
+    chosen: list[Column] = []
+    while candidates and len(chosen) < _MOST_KEY_FIELDS:
+        disorder = _disorder(known, time)
+        left = {column.name: _disorder(combined(known, column.codes), time) for column in candidates}
+        helpful = [
+            column
+            for column in candidates
+            if left[column.name] < disorder * (0.9 if _rank_of_name(column) else 0.01)
+        ]
+        if not helpful:
+            break
+        chosen.append(min(helpful, key=lambda it: (left[it.name], -_rank_of_name(it), it.distinct)))
+        known = combined(known, chosen[-1].codes)
+        candidates = [column for column in candidates if column is not chosen[-1]]
+    if chosen or known.max() > known.min():
+        return [column for column in columns if any(column is each for each in chosen)]
+    named = [column for column in candidates if _rank_of_name(column)]
+    if not named and (time == NO_TIME).all():
+        named = [column for column in candidates if _takes_turns(column)]
+    return [max(named, key=lambda column: (column.distinct > 1, _rank_of_name(column)))] if named else []
+
+
+def _could_be_key(column: Column) -> bool:
+    is_repeated = column.distinct <= max(len(column.values) / _LEAST_ROWS_OF_A_KEY, 1)
+    is_name = column.texts is not None or column.is_whole
+    return is_name and is_repeated and column.present.mean() > 0.95 and not is_label(column)
+
+
+def _rank_of_name(column: Column) -> int:
+    """Return 0 unless it is named like a key. `pump_id` is, and `pump_speed` is not."""
+    words = [word for word in column.words if word not in ("no", "nr", "number")]
+    names = _KEY_WORDS.split()
+    if not words or words[-1] not in names:
+        return 0
+    # `sensor_3` is a reading.
+    if column.texts is None and column.name[-1].isdigit():
+        return 0
+    return len(names) - min(names.index(word) for word in words if word in names)
+
+
+def _disorder(key: Longs, time: Longs) -> float:
+    """Return the share of rows that are no later than the one before in their series."""
+    order = np.argsort(key, kind="stable")
+    key, time = key[order], time[order]
+    follows = (key[1:] == key[:-1]) & (time[1:] != NO_TIME)
+    # An export may list the newest first.
+    stalls = min(((time[1:] <= time[:-1]) & follows).sum(), ((time[1:] >= time[:-1]) & follows).sum())
+    return float(stalls / len(key))
+
+
+def _takes_turns(column: Column) -> bool:
+    """Return whether a text goes round its values in a fixed order, as a poller goes round its machines."""
+    period = column.distinct
+    return (
+        column.texts is not None
+        and period > 1
+        and bool((column.codes[period:] == column.codes[:-period]).mean() > 0.9)
+    )

@@ -1,0 +1,105 @@
+"""Find what switches a machine between ways of running, each of which needs a model of its own.
+
+A mode that is really a fault would hide that fault. So one goes into the config only if most keys return to
+it again and again; with less evidence it is a proposal.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.analysis.profile import bins
+from monitor.analysis.profile.columns import Finding
+from monitor.analysis.profile.table import Column, Table, combined, group_means
+from monitor.analysis.terminal import percent
+from monitor.types import Floats, Longs
+
+_LEAST_VISITS = 3
+_LEAST_SHARE = 0.1
+_LEAST_STAY = 10
+_LEAST_EFFECT = 0.5
+_LEAST_EFFECT_OF_STEPS = 0.9
+_STEPS_OF_A_COARSE_SENSOR = 20
+
+
+@dataclass(frozen=True, slots=True)
+class ModeChoice:
+    field: str
+    edges: list[float] | None
+    reason: str
+    certain: bool = False
+    is_flag: bool = False
+
+
+def find_modes(table: Table, findings: Sequence[Finding]) -> list[ModeChoice]:
+    """Return the columns that could pick the model, the best first."""
+    pairs = list(zip(table.columns, findings, strict=True))
+    measured = {
+        column.name: table.standardised(column.values) for column, it in pairs if it.role == "measurement"
+    }
+    ranked = []
+    for column, finding in pairs:
+        edges = None
+        if finding.role in ("flag", "category"):
+            codes = column.codes
+        elif finding.role == "measurement" and (edges := _edges(column)):
+            codes = np.where(column.present, np.searchsorted(edges, column.values, "right"), -1)
+        else:
+            continue
+        others = {name: values for name, values in measured.items() if name != column.name}
+        # A fine sensor with distinct levels needs no witness. A coarse one always has distinct levels.
+        is_coarse = bool(edges) and column.distinct <= _STEPS_OF_A_COARSE_SENSOR
+        witnesses = measured if edges and not is_coarse else others
+        effect, moved = _effect(table, codes, witnesses)
+        visits = _visits(table, codes)
+        if effect < (_LEAST_EFFECT_OF_STEPS if is_coarse else _LEAST_EFFECT):
+            continue
+        if edges and len(table) < _LEAST_STAY * len(visits):
+            continue
+        what = "its clustered levels explain" if edges else "it explains"
+        reason = f"{what} {percent(effect)} of the variance of {moved}"
+        certain = finding.missing < 0.01 and _recurs(table, codes, visits)
+        choice = ModeChoice(column.name, edges, reason, certain, finding.role == "flag")
+        # A field that states the mode is better than one that betrays it.
+        ranked.append(((certain, not edges, effect), choice))
+    return [choice for _, choice in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
+
+
+def _edges(column: Column) -> list[float]:
+    return bins.clustered(column.values[column.present]) if column.present.sum() >= 200 else []
+
+
+def _effect(table: Table, codes: Longs, measured: dict[str, Floats]) -> tuple[float, str]:
+    """Return the largest share of a measurement's variance within keys that lies between modes, and its name."""
+    group = combined(table.key, codes)
+    # Small groups explain variance by chance, which this takes back out.
+    chance = min((group.max() + 1 - table.keys) / max(len(table) - table.keys, 1), 0.999)
+    effects = [(0.0, "")]
+    for name, values in measured.items():
+        if total := np.nansum(values**2):
+            left = np.nansum((values - group_means(values, group)) ** 2) / total
+            effects.append((float(1 - left / (1 - chance)), name))
+    return max(effects)
+
+
+def _visits(table: Table, codes: Longs) -> Longs:
+    """Return the rows at which a key enters a mode."""
+    return np.flatnonzero(np.r_[True, (codes[1:] != codes[:-1]) | (table.key[1:] != table.key[:-1])])
+
+
+def _recurs(table: Table, codes: Longs, visits: Longs) -> bool:
+    group = combined(table.key, codes)
+    key = table.key[np.unique(group, return_index=True)[1]]
+    share = np.bincount(group) / np.bincount(table.key)[key]
+    is_habit = (np.bincount(group[visits]) >= _LEAST_VISITS) & (share >= _LEAST_SHARE)
+    return bool((np.bincount(key, is_habit) >= 2).sum() > table.keys / 2)
+
+
+def binned(column: Column, count: int = 4) -> ModeChoice:
+    """Cut a number into stretches, within which a curved relation is nearly straight."""
+    values = column.values[column.present]
+    edges, method = bins.equal_width(values, count), "equal width"
+    if np.bincount(np.searchsorted(edges, values, "right"), minlength=count).min() < _LEAST_SHARE * len(values):
+        edges, method = bins.equal_frequency(values, count), "equal frequency"
+    return ModeChoice(column.name, edges, f"bins of {method} straighten its curved relations")
