@@ -5,11 +5,14 @@ import logging
 import time
 
 
+def printable(text: str) -> str:
+    """Escape control characters, so that a key from a payload cannot forge a line or drive the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
 class _Plain(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
-        # A key from a payload must not be able to forge a line or drive the terminal.
-        line = super().formatMessage(record)
-        return line if line.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
+        return printable(super().formatMessage(record))
 
 
 class _Json(logging.Formatter):

@@ -22,6 +22,10 @@ class Bounds:
     ends: dict[Place, int]
 
 
+def key_of(name: bytes) -> str:
+    return name.removeprefix(KEY_PREFIX).decode(errors="replace")
+
+
 def gather(stored: dict[bytes, bytes], messages: Messages) -> None:
     """Keep the latest value of each key, as compaction will."""
     for key, value in zip(messages.keys, messages.values, strict=True):

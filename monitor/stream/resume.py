@@ -12,7 +12,7 @@ from monitor.settings import Settings
 from monitor.state.keys import Snapshots, shape_of, with_stored_features
 from monitor.state.snapshot import DamagedError, KeySnapshot, PartitionRecord, Shape, seal, unseal
 from monitor.stream.commands import Command
-from monitor.stream.restore import KEY_PREFIX, PARTITION_KEY, Bounds
+from monitor.stream.restore import KEY_PREFIX, PARTITION_KEY, Bounds, key_of
 from monitor.stream.topics import Layout
 from monitor.types import Alert
 
@@ -21,6 +21,20 @@ log = logging.getLogger(__name__)
 
 class OffsetMoved(MonitorError):
     """The group's offset is not the one that the models belong to."""
+
+
+def other_topic(topic: str, change: str) -> MonitorError:
+    return MonitorError(
+        f"{topic} {change}, so the stored offsets mean nothing in it. "
+        f"To keep the models and read it from kafka.start, {_run('offsets')}"
+    )
+
+
+def partitions_changed(topic: str, before: int, now: int) -> MonitorError:
+    return MonitorError(
+        f"{topic} had {before} partitions and has {now}, so keys have moved away from their models. To keep "
+        f"them, `outlier-monitor ctl export` to a file and name it in state.baseline. Then {_run('models')}"
+    )
 
 
 def routing_of(records: RecordsSettings, layout: Layout) -> str:
@@ -48,7 +62,7 @@ class Inheritance:
         return any(command.verb == verb for command in self.resets)
 
 
-class Executor:
+class Succession:
     """Settles an inheritance against the config and the topics."""
 
     def __init__(self, settings: Settings, layout: Layout) -> None:
@@ -81,7 +95,7 @@ class Executor:
         """Move the snapshots into a pipeline, one by one so that they are never in memory twice."""
         snapshots = Snapshots(pipeline)
         for name in list(heir.snapshots):
-            key = _key_of(name)
+            key = key_of(name)
             try:
                 if not name.startswith(KEY_PREFIX):
                     raise DamagedError(f"the record with key {name[:80]!r} is not a snapshot")
@@ -116,13 +130,10 @@ class Executor:
                 change = (
                     "was deleted and made again" if record.topic == source[0] else f"is not {record.topic}"
                 )
-                raise MonitorError(
-                    f"{source[0]} {change}, so the stored offsets mean nothing in it. "
-                    f"To keep the models and read it from kafka.start, {_run('offsets')}"
-                )
+                raise other_topic(source[0], change)
             elif offset not in (None, record.offset):
                 raise OffsetMoved(
-                    f"{where}: the group's offset was moved to {offset}, and the models stand at {record.offset}. "
+                    f"{where}: the group's offset was moved from {record.offset} to {offset}. "
                     f"Move it back or, to keep the models and go on from {offset}, {_run('offsets')}"
                 )
             else:
@@ -159,11 +170,7 @@ class Executor:
         shape = shape_of(with_stored_features(settings.records, record.shape), settings.detector.method)
         routing = routing_of(settings.records, layout)
         if record.partitions != layout.input.partitions:
-            raise MonitorError(
-                f"{layout.topics.input} had {record.partitions} partitions and has {layout.input.partitions}, "
-                "so keys have moved away from their models. To keep the models, `outlier-monitor ctl export` "
-                f"them and name the file in state.baseline. Then {_run('models')}"
-            )
+            raise partitions_changed(layout.topics.input, record.partitions, layout.input.partitions)
         if shape.fingerprint != record.shape.fingerprint:
             change = record.shape.change_to(shape)
         elif routing != record.routing:
@@ -187,17 +194,13 @@ class Executor:
             snapshots = Snapshots(old)
             for name, data in heir.snapshots.items():
                 try:
-                    whole = unseal(data, KeySnapshot, f"the snapshot of key {_key_of(name)!r}")
+                    whole = unseal(data, KeySnapshot, f"the snapshot of key {key_of(name)!r}")
                     part = KeySnapshot(snapshots.shape.fingerprint, whole.detector, pulse=whole.pulse)
-                    snapshots.restore(_key_of(name), seal(part))
-                    heir.resolved += old.forget(_key_of(name), now, "reset")
+                    snapshots.restore(key_of(name), seal(part))
+                    heir.resolved += old.forget(key_of(name), now, "reset")
                 except MonitorError as error:
                     self._excuse(heir, error)
         heir.snapshots.clear()
-
-
-def _key_of(name: bytes) -> str:
-    return name.removeprefix(KEY_PREFIX).decode(errors="replace")
 
 
 def _run(what: str) -> str:

@@ -23,7 +23,7 @@ from monitor.stream.features import FeatureChoice
 from monitor.stream.group import Group
 from monitor.stream.port import CALL_SECONDS, POLL_RECORDS, Client, Place
 from monitor.stream.restore import Bounds, Restore, gather
-from monitor.stream.resume import Executor, Inheritance, OffsetMoved
+from monitor.stream.resume import Succession, Inheritance, OffsetMoved
 from monitor.stream.survey import Sounding, Surveyor
 from monitor.stream.task import Surroundings, Task
 from monitor.stream.topics import Layout, require_room
@@ -61,7 +61,7 @@ class Shift:
         """Input that waits for an outside service: when to try again, and why."""
         self._post, self._observer = post, post.observer
         self._around = Surroundings(post.settings, post.layout, post.observer, post.complaints, self.tasks)
-        self._executor = Executor(post.settings, post.layout)
+        self._succession = Succession(post.settings, post.layout)
         self._baseline = models_in(post.baseline) if post.baseline else {}
         self._heirs: dict[int, tuple[int, Inheritance]] = {}
         """Restored partitions, with their leases, that wait for their features."""
@@ -201,9 +201,9 @@ class Shift:
 
     def _settle(self, partition: int, restore: Restore, bounds: Bounds, now: int) -> None:
         try:
-            heir = self._executor.settle(partition, restore.stored, bounds, self._commands.values(), now)
+            heir = self._succession.settle(partition, restore.stored, bounds, self._commands.values(), now)
         except OffsetMoved as moved:
-            # A worker that has lost its partition, unawares, sees the new owner's commits. Those never repeat.
+            # A worker that lost the partition unawares sees the new owner's commits. Those do not repeat.
             if str(moved) in self._suspicions:
                 raise
             self._suspicions.add(str(moved))
@@ -219,7 +219,7 @@ class Shift:
         if post.baseline and settings.state.baseline:
             require_shape(post.baseline, shape_of(records, settings.detector.method), settings.state.baseline)
             pipeline.baseline = self._baseline
-        self._executor.fill(heir, pipeline)
+        self._succession.fill(heir, pipeline)
         with self._observer.lock:
             task = self.tasks[heir.partition] = Task(self._around, heir, lease, pipeline)
             self._observer.attach(heir.partition, pipeline)

@@ -55,7 +55,7 @@ class Task:
         """Where all input is passed on, this depends on no model and can commit without snapshots."""
         self.committed: PartitionRecord | None = None
         self._decoder = Decoder(pipeline.records)
-        self._columns = tuple(each.name for each in pipeline.records.inputs())
+        self._columns = tuple(each.column for each in pipeline.records.inputs())
         self._snapshots = Snapshots(pipeline)
         self._snapshot_size = pipeline.engine.dump_size(1)
         self._vigil = Vigil(around.settings, pipeline, heir.record)

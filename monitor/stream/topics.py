@@ -66,7 +66,7 @@ def prepare_topics(admin: Admin, settings: Settings, largest_snapshot: int = 0) 
     configs = {topic: admin.configs(topic) for topic in found}
     if (policy := configs[topics.state]["cleanup.policy"]) != "compact":
         raise MonitorError(
-            f"{topics.state} has cleanup.policy={policy}, so retention would delete models. Set it to compact."
+            f"{topics.state} has cleanup.policy={policy}, which would delete models. Set it to compact."
         )
     for topic in (topics.repartition, topics.commands, topics.dead_letters):
         if topic in configs and "compact" in configs[topic]["cleanup.policy"]:

@@ -16,6 +16,7 @@ from monitor.stream.connect import connect, first_contact
 from monitor.stream.features import FeatureChoice
 from monitor.stream.group import Group
 from monitor.stream.port import CALL_SECONDS, KafkaTrouble
+from monitor.stream.resume import other_topic, partitions_changed
 from monitor.stream.shift import Post, Shift
 from monitor.stream.survey import Sounding, Surveyor
 from monitor.stream.topics import prepare_topics
@@ -42,7 +43,7 @@ def open_post(settings: Settings, observer: Observer) -> Post:
         surveyor,
         observer,
         Complaints(layout.topics),
-        FeatureChoice(settings, baseline and baseline.shape, client, surveyor),
+        FeatureChoice(settings, baseline.shape if baseline else None, client, surveyor),
         baseline,
         # The group fences zombies, so the id only has to be unique.
         transactional_id=f"{name}.{uuid.uuid4().hex}",
@@ -97,15 +98,8 @@ class Worker:
         if sounding is None or sounding.input == layout.input:
             return sounding
         if sounding.input.id != layout.input.id:
-            raise MonitorError(
-                f"{layout.topics.input} was deleted and made again. "
-                "To keep the models, run `outlier-monitor ctl reset offsets` and start again."
-            )
-        raise MonitorError(
-            f"{layout.topics.input} had {layout.input.partitions} partitions and has {sounding.input.partitions}, "
-            "so keys have moved away from their models. To keep the models, `outlier-monitor ctl export` them "
-            "and name the file in state.baseline. Then run `outlier-monitor ctl reset models` and start again."
-        )
+            raise other_topic(layout.topics.input, "was deleted and made again")
+        raise partitions_changed(layout.topics.input, layout.input.partitions, sounding.input.partitions)
 
     def _report(self) -> None:
         """Post how the loop is doing, judged by whichever part has been stuck for longest."""
