@@ -51,9 +51,9 @@ def demo(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         if bootstrap_servers:
-            from monitor.cli.tour.kafka import play_through_kafka
+            from monitor.cli.tour.brokered import feed, play_through_kafka
 
-            play_through_kafka(script, bootstrap_servers, topic, feed_only)
+            (feed if feed_only else play_through_kafka)(script, bootstrap_servers, topic)
         else:
             from monitor.cli.tour.local import play_locally
 

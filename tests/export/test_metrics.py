@@ -38,7 +38,8 @@ def test_an_incident_has_series_that_name_its_key_and_blame_a_feature():
     seen = scrape(with_blockage())
     assert list(seen.by("incident_start_timestamp_seconds", "key")) == ["pump-02"]
     assert seen.by("feature_value", "feature")["flow"] < seen.by("feature_expected", "feature")["flow"]
-    assert max(scores := seen.by("key_score", "key"), key=scores.get) == "pump-02"
+    scores = seen.by("key_score", "key")
+    assert max(scores, key=scores.get) == "pump-02"
     assert seen.by("models", "state") == {"warming": 0, "ready": 4, "pinned": 0}
 
 

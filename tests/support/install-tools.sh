@@ -41,7 +41,7 @@ browser() {
     refresh_apt &&
         unpack fonts-liberation $(apt-get install -s --no-install-recommends chromium | awk '/^Inst/ {print $2}') &&
         echo '<fontconfig><dir prefix="relative">usr/share/fonts</dir><cachedir prefix="relative">font-cache</cachedir>
-            <alias><family>system-ui</family><prefer><family>Liberation Sans</family></prefer></alias>
+            <match><edit name="family" mode="append_last"><string>Liberation Sans</string></edit></match>
             </fontconfig>' >"$tools/debian/fonts.conf" &&
         cat >"$tools/bin/chromium" <<'LAUNCHER' && chmod +x "$tools/bin/chromium"
 #!/bin/sh

@@ -1,6 +1,7 @@
 """Play the demo with no broker: the fleet's messages go straight into the decoder and the pipeline."""
 
 import time
+from itertools import chain
 
 from monitor.cli.tour.narrator import Narrator
 from monitor.cli.tour.script import RECORDS, Script
@@ -21,7 +22,7 @@ def play_locally(script: Script) -> None:
     board.attach(0, pipeline)
     with serve(board, script.http) as address:
         narrator.introduce(script.pumps, address)
-        for batch, faults in script.play():
+        for batch, faults in chain(script.past(), script.present()):
             narrator.faults(faults)
             keys, payloads = zip(*json_messages(batch), strict=True)
             offsets, stamps = batch.position.tolist(), (batch.time // 1_000_000).tolist()

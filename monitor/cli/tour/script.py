@@ -1,6 +1,7 @@
 """The demo's story: a healthy past, told at once, and then one fault after another in real time."""
 
 import socket
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,14 +18,27 @@ HEALTHY_STEPS = 1000
 FAULT_EVERY = 200
 TICKS_PER_SECOND = 5
 
+Scene = tuple[Batch, list[tuple[str, Fault]]]
+"""Records, and the faults that begin in them with their pumps' keys."""
+
 
 class Script:
     """Records are dated by the wall clock, so that the page and Prometheus show them as current."""
 
     def __init__(self, pumps: int, seed: int, keep_running: bool, listen: str | None) -> None:
-        self.pumps, self._seed, self.keep_running = pumps, seed, keep_running
+        self.pumps, self._keep_running = pumps, keep_running
         # A pager and a dashboard need faults that outlast a few scrapes.
-        self._steps_per_tick, self._fault_length = (1, 300) if keep_running else (25, 120)
+        self._steps_per_tick, length = (1, 300) if keep_running else (25, 120)
+        self._interval = SECOND // (TICKS_PER_SECOND * self._steps_per_tick)
+        self._fleet = Fleet(
+            pumps,
+            seed,
+            healthy=HEALTHY_STEPS,
+            fault_every=FAULT_EVERY,
+            fault_length=length,
+            start=-HEALTHY_STEPS * self._interval,
+            interval=self._interval,
+        )
         http = {"listen": listen or _free_address(), "history_step": "3s" if keep_running else "1s"}
         try:
             self.http = HttpSettings.model_validate(http)
@@ -33,34 +47,26 @@ class Script:
                 f"--listen: got {listen!r}, expected HOST:PORT, such as 127.0.0.1:9464"
             ) from None
 
-    def play(self) -> Iterator[tuple[Batch, list[tuple[str, Fault]]]]:
-        """Yield records when they are due, with the faults that begin in them and their pumps' keys."""
-        interval = SECOND // (TICKS_PER_SECOND * self._steps_per_tick)
-        clock = time.time_ns() - HEALTHY_STEPS * interval
-        fleet = Fleet(
-            self.pumps,
-            self._seed,
-            healthy=HEALTHY_STEPS,
-            fault_every=FAULT_EVERY,
-            fault_length=self._fault_length,
-            start=0,
-            interval=interval,
-        )
-        while fleet.step < HEALTHY_STEPS:
-            batch = fleet.take(100)
-            batch.time += clock
-            yield batch, []
-        # The present begins now, however long learning the past took.
-        clock, last = time.time_ns() - HEALTHY_STEPS * interval, _after_rounds(fleet, 1)
-        while self.keep_running or fleet.step < last:
-            first = fleet.step
-            batch = fleet.take(
-                self._steps_per_tick if self.keep_running else min(self._steps_per_tick, last - first)
-            )
-            batch.time += clock
+    def past(self) -> Iterator[Scene]:
+        """Yield the healthy records that lead up to now, without delay."""
+        now = time.time_ns()
+        while self._fleet.step < HEALTHY_STEPS:
+            yield self._take(100, now)
+
+    def present(self) -> Iterator[Scene]:
+        """Yield records as they fall due."""
+        now, last = time.time_ns(), sys.maxsize if self._keep_running else _after_rounds(self._fleet, 1)
+        while steps := min(self._steps_per_tick, last - self._fleet.step):
+            batch, faults = self._take(steps, now)
             time.sleep(max(0, int(batch.time[-1]) - time.time_ns()) / SECOND)
-            starting = [fault for fault in fleet.faults(first, fleet.step) if first <= fault.start]
-            yield batch, [(fleet.keys[fault.pump], fault) for fault in starting]
+            yield batch, faults
+
+    def _take(self, steps: int, epoch: int) -> Scene:
+        fleet, first = self._fleet, self._fleet.step
+        batch = fleet.take(steps)
+        batch.time += epoch
+        starting = [fault for fault in fleet.faults(first, fleet.step) if fault.start >= first]
+        return batch, [(fleet.keys[fault.pump], fault) for fault in starting]
 
 
 def _free_address() -> str:

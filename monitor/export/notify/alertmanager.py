@@ -7,12 +7,13 @@ keeps its warning and gains a critical alert, and both resolve together.
 import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from http import HTTPStatus
 from typing import Any
 
 from monitor.errors import UnavailableError
 from monitor.export.board import Deliveries
 from monitor.export.notify.links import Links
-from monitor.export.notify.post import Poster
+from monitor.export.notify.post import Poster, RefusedError
 from monitor.export.settings import AlertmanagerSettings
 from monitor.export.wording import each_severity, is_muted, sensor, summary
 from monitor.types import NO_TIME, SECOND, Alert, Severity, rfc3339
@@ -148,7 +149,7 @@ class Alertmanager:
         def post_to(url: str) -> UnavailableError | None:
             try:
                 for first in range(0, len(alerts), ALERTS_PER_REQUEST):
-                    self._poster.post(url, alerts[first : first + ALERTS_PER_REQUEST])
+                    self._post_part(url, alerts[first : first + ALERTS_PER_REQUEST])
             except UnavailableError as error:
                 return error
             return None
@@ -163,3 +164,15 @@ class Alertmanager:
         self._unreachable = set(errors)
         self._deliveries.sent += len(alerts)
         self._deliveries.failures += len(errors)
+
+    def _post_part(self, url: str, alerts: list[dict[str, Any]]) -> None:
+        try:
+            self._poster.post(url, alerts)
+        except RefusedError as error:
+            if error.code != HTTPStatus.BAD_REQUEST:
+                raise
+            # Alertmanager keeps the valid alerts and answers 400 for the rest, which no retry would mend.
+            # A proxy's 400 means that none arrived. Only the proxy refuses an empty list too.
+            self._poster.post(url, [])
+            self._deliveries.failures += 1
+            log.warning("Alertmanager took only some of %d alerts. Its log says why", len(alerts))

@@ -1,0 +1,101 @@
+"""Play the demo through Kafka: the fleet writes to a topic, and the alerts are read back from another."""
+
+import logging
+import threading
+from concurrent.futures import wait
+from contextlib import closing
+from itertools import chain
+
+from pydantic import ValidationError
+
+from monitor.alert_json import decode_alert
+from monitor.cli.service import serve_monitor
+from monitor.cli.tour.narrator import Narrator
+from monitor.cli.tour.script import RECORDS, Scene, Script
+from monitor.errors import MonitorError
+from monitor.export.board import Board
+from monitor.export.server import serve
+from monitor.settings import Settings
+from monitor.simulate import json_messages
+from monitor.stream.connect import connect, first_contact
+from monitor.stream.history import stretches_of
+from monitor.stream.port import CALL_SECONDS
+from monitor.stream.topics import prepare_topics
+from monitor.stream.watchdog import in_background, within
+
+PARTITIONS = 3
+
+
+class _Stage:
+    """The topic that the fleet writes to."""
+
+    def __init__(self, script: Script, servers: str, topic: str) -> None:
+        kafka = {"bootstrap_servers": servers, "topic": topic}
+        try:
+            self.settings = Settings.model_validate(
+                {"name": f"{topic}.monitor", "kafka": kafka, "records": RECORDS, "http": script.http}
+            )
+        except ValidationError as error:
+            problem = error.errors()[0]
+            option = "--bootstrap-servers" if "bootstrap_servers" in problem["loc"] else "--topic"
+            raise MonitorError(f"{option}: {problem['msg'].removeprefix('Value error, ')}") from None
+        self.narrator, self.client = Narrator(), connect(self.settings.kafka)
+        self.admin = first_contact(self.client, self.settings.kafka)
+        if not self.admin.describe(topic):
+            self.admin.create(topic, PARTITIONS, min(3, self.admin.brokers()), {})
+        self._writer, self._topic = self.client.writer(), topic
+        self.written = 0
+
+    def show(self, scene: Scene) -> None:
+        batch, faults = scene
+        messages = [(self._topic, None, key, payload) for key, payload in json_messages(batch)]
+        self.narrator.faults(faults)
+        within(3 * CALL_SECONDS, lambda: self._writer.write(messages))
+        self.written += len(messages)
+
+
+def feed(script: Script, servers: str, topic: str) -> None:
+    stage = _Stage(script, servers, topic)
+    stage.narrator.say(f"Writing JSON to {topic}, keyed by pump, with the time in `ts`.")
+    for scene in chain(script.past(), script.present()):
+        stage.show(scene)
+    stage.narrator.say(f"Wrote {stage.written:,} records.")
+
+
+def play_through_kafka(script: Script, servers: str, topic: str) -> None:
+    logging.getLogger("monitor").setLevel(logging.WARNING)
+    stage = _Stage(script, servers, topic)
+    settings, narrator, alerts = stage.settings, stage.narrator, stage.settings.topics.alerts
+    board, stop = Board(settings.name, settings.http), threading.Event()
+    with serve(board, settings.http) as address, closing(stage.client.reader()) as reader:
+        narrator.say(f"Records go to the topic {topic}, and alerts come back from {alerts}.")
+        narrator.introduce(script.pumps, address)
+        for scene in script.past():
+            stage.show(scene)
+        prepare_topics(stage.admin, settings)
+        reader.follow({place: stretch.stop for place, stretch in stretches_of(stage.admin, alerts).items()})
+        monitor = in_background(lambda: serve_monitor(settings, stop, board))
+
+        def listen(seconds: float) -> None:
+            if monitor.done():
+                monitor.result()
+            for messages in reader.poll(seconds):
+                narrator.alerts(decode_alert(value or b"") for value in messages.values)
+
+        def catch_up() -> None:
+            while board.vitals.tally.records.sum() < stage.written:
+                listen(0.1)
+            ends = stretches_of(stage.admin, alerts)
+            while any(reader.position(place) < stretch.stop for place, stretch in ends.items()):
+                listen(0.1)
+
+        try:
+            catch_up()
+            for scene in script.present():
+                stage.show(scene)
+                listen(0.05)
+            catch_up()
+        finally:
+            stop.set()
+            wait([monitor], 3 * CALL_SECONDS)
+    narrator.conclude(stage.written)
