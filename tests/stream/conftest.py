@@ -1,0 +1,21 @@
+import pytest
+
+from tests.support.rig import Rig
+
+
+@pytest.fixture
+def make_rig(bootstrap, tmp_path):
+    rigs = []
+
+    def make(partitions=1, on=bootstrap, **sections):
+        rigs.append(Rig(on, tmp_path, partitions, **sections))
+        return rigs[-1]
+
+    yield make
+    for rig in rigs:
+        rig.close()
+
+
+@pytest.fixture(params=["kafka-python", "confluent"])
+def client(request):
+    return request.param

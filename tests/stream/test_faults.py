@@ -1,0 +1,143 @@
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from monitor.stream.connect import connect
+from monitor.stream.group import Group
+from monitor.stream.port import KafkaTrouble
+from monitor.stream.settings import KafkaSettings
+from tests.stream.faults import survive
+from tests.support.broker import Broker, missing_programs
+from tests.support.rig import by_key, get, readings, wait_for
+from tests.support.skip import lacking
+
+KEYS = [f"pump-{number}" for number in range(8)]
+
+
+@pytest.fixture
+def own_broker():
+    if reason := missing_programs():
+        lacking(reason)
+
+
+def test_kills_pauses_joins_leaves_and_a_broker_restart_change_nothing(own_broker, tmp_path):
+    counts = survive(
+        tmp_path, ["pause", "join", "kill", "broker", "leave", "pause"], seed=1, repartition=True
+    )
+    assert counts["alerts"] > 0
+
+
+@pytest.mark.parametrize("step", ["write", "commit"])
+def test_a_failed_transaction_leaves_nothing_behind_and_is_done_again(make_rig, monkeypatch, client, step):
+    rig = make_rig(2, kafka={"client": client})
+    writer = type(connect(KafkaSettings(bootstrap_servers=rig.bootstrap, topic="t", client=client)).writer())
+    real, failures = getattr(writer, step), [2]
+
+    def fail_after_the_broker_has_it(self, *arguments):
+        if failures[0] and self is not rig.writer:
+            failures[0] -= 1
+            real(self, *arguments)
+            raise KafkaTrouble("the answer was lost")
+        real(self, *arguments)
+
+    records = readings(KEYS, 200, faults=range(100, 105))
+    rig.send(records)
+    monkeypatch.setattr(writer, step, fail_after_the_broker_has_it)
+    with rig.running() as board:
+        rig.wait(lambda: not failures[0] and board.vitals.commits and rig.is_caught_up())
+    assert board.vitals.commit_failures == 2
+    assert by_key(rig.read("scores")) == by_key(rig.score(records))
+    assert len({(alert["id"], alert["status"]) for alert in rig.read("alerts")}) == len(rig.read("alerts"))
+
+
+def test_the_broker_refuses_the_offsets_of_a_member_that_was_replaced(make_rig, client):
+    rig = make_rig()
+    kafka = connect(KafkaSettings(bootstrap_servers=rig.bootstrap, topic="t", client=client))
+    zombie = Group(kafka, rig.name, rig.topic)
+    stale = zombie.proof_of(wait_for(lambda: zombie.leases), 30)
+    zombie.close()
+    heir = Group(kafka, rig.name, rig.topic)
+    wait_for(lambda: heir.leases)
+    writer = kafka.writer(f"{rig.name}.zombie")
+    writer.begin()
+    with pytest.raises(KafkaTrouble):
+        writer.commit({(rig.topic, 0): 5}, stale)
+    assert rig.admin.bookmarks(rig.name, [(rig.topic, 0)]) == {}
+    heir.close()
+
+
+def test_a_rebalance_during_a_restore_loses_nothing_and_moves_the_series(make_rig):
+    rig = make_rig(2)
+    records = readings(KEYS, 120)
+    rig.send(records[:800])
+    rig.catch_up()
+    # An open transaction keeps both restores from ending.
+    blocker = rig.client.writer(f"{rig.name}.blocker", 60)
+    blocker.begin()
+    blocker.write([(f"{rig.name}.state", partition, b"p", b"never committed") for partition in (0, 1)])
+    with rig.running() as first:
+        rig.wait(lambda: first.vitals.problem == "restoring")
+        with rig.running() as second:
+            rig.wait(lambda: second.vitals.problem == "restoring")
+            assert not first.shares
+            rig.client.writer(f"{rig.name}.blocker")
+            rig.send(records[800:])
+            rig.wait(lambda: rig.is_caught_up() and first.shares and second.shares)
+            assert sorted([*first.shares, *second.shares]) == [0, 1]
+            assert len(first.vitals.lag) <= 2
+    assert by_key(rig.read("scores")) == by_key(rig.score(records))
+
+
+def test_with_the_broker_gone_it_reports_unhealthy_then_recovers_or_exits(own_broker, make_rig, tmp_path):
+    with Broker(tmp_path / "kafka") as broker:
+        rigs = [
+            make_rig(
+                on=broker.bootstrap,
+                kafka={"client": client, "give_up_after": limit},
+                http={"stall_after": "5s"},
+            )
+            for client in ("kafka-python", "confluent")
+            for limit in ("5m", "15s")
+        ]
+        workers = [rig.spawn() for rig in rigs]
+        for rig in rigs:
+            rig.send(readings(["k"], 10))
+        wait_for(lambda: all(rig.is_caught_up() for rig in rigs), 180)
+        broker.stop()
+        wait_for(lambda: all(get(worker, "/healthz")[0] == 503 for worker in workers[::2]))
+        for worker in workers[1::2]:
+            assert worker.wait(90) == 1
+            assert "Kafka is out of reach" in worker.log.read_text().splitlines()[-1]
+        broker.start()
+        for rig, worker in zip(rigs[::2], workers[::2], strict=True):
+            rig.send(readings(["k"], 10, first=10))
+            assert len(rig.read("scores", at_least=20)) == 20
+            wait_for(lambda worker=worker: get(worker, "/readyz")[0] == 200)
+
+
+def test_workers_on_one_machine_share_the_partitions_and_replace_one_that_is_killed(make_rig):
+    rig = make_rig(2, kafka={"session_timeout": "3s"})
+    parent = rig.spawn("--workers", "2")
+    rig.send(readings(KEYS, 60))
+
+    def both_hold_keys():
+        return all('key="pump-' in get(parent.port + number, "/metrics")[1] for number in (0, 1))
+
+    def workers():
+        pids = Path(f"/proc/{parent.pid}/task/{parent.pid}/children").read_text().split()
+        return [int(pid) for pid in pids if b"spawn_main" in Path(f"/proc/{pid}/cmdline").read_bytes()]
+
+    def feed_until(condition):
+        rows = iter(range(60, 2000))
+        wait_for(lambda: rig.send(readings(KEYS, 1, first=next(rows))) or condition(), 180)
+
+    feed_until(both_hold_keys)
+    os.kill(workers()[0], signal.SIGKILL)
+    time.sleep(1)
+    feed_until(both_hold_keys)
+    parent.terminate()
+    assert parent.wait(60) == 0
+    assert get(parent.port, "/healthz")[0] is None

@@ -1,0 +1,62 @@
+import time
+
+from tests.support.rig import readings
+
+KEYS = ["k0", "k1", "k2", "k3"]
+
+
+def beat(rig, keys, seconds, **options):
+    """Send each key's record five times a second."""
+    for _ in range(5 * seconds):
+        rig.row = getattr(rig, "row", 0) + 1
+        rig.send(readings(keys, 1, first=rig.row, **options))
+        time.sleep(0.2)
+
+
+def news(rig, kind="silence"):
+    return [(alert["key"], alert["status"]) for alert in rig.read("alerts") if alert["kind"] == kind]
+
+
+def test_one_silent_key_alerts_and_a_silent_topic_alerts_once(make_rig):
+    rig = make_rig(2, keys={"silence_after": "4s"}, detector={"warmup": 20})
+    with rig.running() as board:
+        rig.wait(lambda: board.vitals.commits)
+        beat(rig, KEYS, 6)
+        beat(rig, ["k0"], 1, shift=1000)
+        while not news(rig):
+            assert rig.row < 300
+            beat(rig, KEYS[1:], 1)
+        rig.wait(lambda: len(news(rig)) > 1)
+        time.sleep(2)
+        beat(rig, KEYS[1:2], 1)
+        beat(rig, KEYS[1:], 2)
+        assert news(rig) == [("k0", "firing"), ("*", "firing"), ("*", "resolved")]
+        assert news(rig, "process").count(("k0", "firing")) > news(rig, "process").count(("k0", "resolved"))
+        beat(rig, KEYS, 1)
+        rig.wait(lambda: ("k0", "resolved") in news(rig))
+
+
+def test_a_backlog_after_downtime_pages_for_no_key(make_rig):
+    rig = make_rig(2, keys={"silence_after": "3s"}, records={"key": "machine"})
+    with rig.running() as board:
+        rig.wait(lambda: board.vitals.commits)
+        beat(rig, KEYS, 3)
+    beat(rig, KEYS, 5)
+    with rig.running():
+        beat(rig, KEYS, 6)
+        assert news(rig) == []
+        while not news(rig):
+            assert rig.row < 300
+            beat(rig, KEYS[1:], 1)
+    assert news(rig) == [("k0", "firing")]
+
+
+def test_an_idle_key_expires_with_its_snapshot(make_rig):
+    rig = make_rig(keys={"expire_after": "3s", "silence": False})
+    with rig.running() as board:
+        beat(rig, KEYS[:2], 1)
+        while not board.vitals.keys_expired:
+            assert rig.row < 300
+            beat(rig, KEYS[1:2], 1)
+        assert list(board.shares[0].view.overview().keys) == ["k1"]
+    assert dict(rig.raw("state"))[b"kk0"] is None
