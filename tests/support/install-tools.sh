@@ -27,7 +27,16 @@ unpack() { # packages
 }
 
 from_debian() { # program, package
-    refresh_apt && unpack "$2" && (cd "$tools/bin" && ln -sf ../debian/usr/bin/prom* .)
+    [ -x "$tools/debian/usr/bin/$1" ] || { refresh_apt && unpack "$2"; } || return 1
+    ln -sf "../debian/usr/bin/$1" "$tools/bin/"
+}
+
+# Debian's build reads its templates from a fixed place, so this one step needs root.
+alertmanager() { # program, package
+    templates=usr/share/prometheus/alertmanager
+    from_debian amtool "$2" && {
+        [ -f "/$templates/default.tmpl" ] || install -D -m 644 -t "/$templates" "$tools/debian/$templates"/*.tmpl
+    } && from_debian "$@"
 }
 
 from_conda_forge() { # program
@@ -59,7 +68,8 @@ want() { # program, where it comes from, how to get it, package
 
 want prometheus "Debian's prometheus" from_debian prometheus
 want promtool "part of Debian's prometheus, or in later releases a package of its own" from_debian promtool
-want prometheus-alertmanager "Debian's prometheus-alertmanager" from_debian prometheus-alertmanager
+want prometheus-alertmanager "Debian's prometheus-alertmanager, as root" alertmanager prometheus-alertmanager
+want amtool "Debian's prometheus-alertmanager" from_debian prometheus-alertmanager
 want docker-compose "conda-forge, through micromamba" from_conda_forge
 want kustomize "conda-forge, through micromamba" from_conda_forge
 want chromium "Debian's chromium" browser

@@ -53,6 +53,15 @@ class _Stage:
         within(3 * CALL_SECONDS, lambda: self._writer.write(messages))
         self.written += len(messages)
 
+    def is_scored(self) -> bool:
+        written = {
+            place: offsets for place, offsets in stretches_of(self.admin, self._topic).items() if offsets
+        }
+        marks = self.admin.bookmarks(self.settings.name, written) or {}
+        return all(
+            place in marks and marks[place].offset >= offsets.stop for place, offsets in written.items()
+        )
+
 
 def feed(script: Script, servers: str, topic: str) -> None:
     stage = _Stage(script, servers, topic)
@@ -83,8 +92,8 @@ def play_through_kafka(script: Script, servers: str, topic: str) -> None:
                 narrator.alerts(decode_alert(value or b"") for value in messages.values)
 
         def catch_up() -> None:
-            while board.vitals.tally.records.sum() < stage.written:
-                listen(0.1)
+            while not stage.is_scored():
+                listen(0.2)
             ends = stretches_of(stage.admin, alerts)
             while any(reader.position(place) < stretch.stop for place, stretch in ends.items()):
                 listen(0.1)
