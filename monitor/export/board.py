@@ -5,9 +5,10 @@ Posting is cheap and reading does the work, because batches are many and readers
 
 import threading
 import time
+from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from monitor.export.settings import HttpSettings
 from monitor.model.compiled import entry
 from monitor.types import SECOND, Alert, Floats, Longs, Result
 from monitor.views import View, Vitals
+
+Entry = TypeVar("Entry")
 
 SCORE_BOUNDS = (0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 5.0, 10.0, 100.0)
 BATCH_BOUNDS = (0.0001, 0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0)
@@ -52,8 +55,16 @@ class Share:
 
     view: View
     recents: Recents
-    opened: dict[str, tuple[int, Alert]] = field(default_factory=dict)
-    """The latest incidents to open, by id, with the time at which they did. Oldest first."""
+    opened: OrderedDict[str, int] = field(default_factory=OrderedDict)
+    """When the latest incidents opened, by id."""
+    brief: OrderedDict[str, tuple[int, Alert]] = field(default_factory=OrderedDict)
+    """Those of them that have resolved."""
+
+
+def _keep_latest(entries: OrderedDict[str, Entry], name: str, entry: Entry, most: int) -> None:
+    entries[name] = entry
+    if len(entries) > most:
+        entries.popitem(last=False)
 
 
 @dataclass(slots=True)
@@ -104,15 +115,10 @@ class Board:
         self.outliers += len(result.scores.outlier_rows)
         for alert in result.scores.alerts:
             if alert.status == "firing":
-                share.opened[alert.id] = (now, alert)
-                if len(share.opened) > self.settings.max_key_series:
-                    del share.opened[next(iter(share.opened))]
+                _keep_latest(share.opened, alert.id, now, self.settings.max_key_series)
             elif alert.id in share.opened:
-                at, opening = share.opened[alert.id]
-                share.opened[alert.id] = (
-                    at,
-                    replace(opening, severity=alert.severity, escalated=alert.escalated),
-                )
+                brief = (share.opened.pop(alert.id), alert)
+                _keep_latest(share.brief, alert.id, brief, self.settings.max_key_series)
 
     def forget(self, partition: int, keys: Sequence[str]) -> None:
         for key in keys:
@@ -130,17 +136,24 @@ class Board:
 
     def open_incidents(self) -> list[Alert]:
         """Return them with the end of their key's mute, which may have passed."""
-        incidents = []
+        incidents: list[Alert] = []
         for share in self.shares.values():
-            mutes = share.view.mutes()
-            for alert in share.view.open_incidents():
-                until = mutes.get(alert.key)
-                incidents.append(alert if until == alert.muted_until else replace(alert, muted_until=until))
+            alerts, mutes = share.view.open_incidents(), share.view.mutes()
+            if mutes:
+                alerts = [replace(a, muted_until=mutes[a.key]) if a.key in mutes else a for a in alerts]
+            incidents += alerts
         return incidents
 
-    def just_opened(self, now: int) -> list[Alert]:
-        """Return the incidents that opened within the peak window, whether or not they are still open."""
-        entries = (entry for share in self.shares.values() for entry in share.opened.values())
+    def freshened(self, alert: Alert) -> Alert:
+        """Return an open incident with the blame of its latest outlier, which is too dear to get for all."""
+        for share in self.shares.values():
+            if alert.kind == "process" and (detail := share.view.describe(alert.key)):
+                return next((each for each in detail.incidents if each.id == alert.id), alert)
+        return alert
+
+    def just_resolved(self, now: int) -> list[Alert]:
+        """Return the incidents that both opened and resolved within the peak window."""
+        entries = (entry for share in self.shares.values() for entry in share.brief.values())
         return [alert for at, alert in entries if now - at < self._window]
 
     def mutes(self, now: int) -> dict[str, int]:

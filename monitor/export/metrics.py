@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import version
 from itertools import product
+from operator import attrgetter
 from typing import get_args
 
 import numpy as np
@@ -13,12 +14,12 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from monitor.export.board import Board, Histogram
-from monitor.export.wording import each_severity, sensor, worst_first
+from monitor.export.wording import blamed, each_severity, sensor, worst_first
 from monitor.types import NO_TIME, SECOND, Alert, Kind, Outcome, Severity, Status
 from monitor.views import MODEL_STATES
 
 PREFIX = "outlier_monitor_"
-BLAMED_FEATURES = 3
+_SEVERITY = attrgetter("severity")
 
 Samples = Iterable[tuple[Sequence[str], float]]
 
@@ -103,7 +104,7 @@ class BoardCollector(Collector):
 
     def _keys(self, incidents: list[Alert], now: int) -> Iterator[Metric]:
         cap = self._board.settings.max_key_series
-        troubled = list({alert.key for alert in incidents})
+        troubled = [alert.key for alert in incidents]
         candidates: list[tuple[bool, float, float, str]] = []
         scored = 0
         for share in self._board.shares.values():
@@ -128,18 +129,19 @@ class BoardCollector(Collector):
 
     def _incidents(self, incidents: list[Alert], now: int) -> Iterator[Metric]:
         board = self._board
-        counts = Counter((alert.kind, alert.severity) for alert in incidents)
+        counts = Counter(map(attrgetter("kind", "severity"), incidents))
         by_class = [(labels, counts[labels]) for labels in product(get_args(Kind), get_args(Severity))]
         yield self._gauge("open_incidents", "Open incidents, muted or not.", by_class, "kind", "severity")
 
         mutes = board.mutes(now)
         yield self._gauge("muted_keys", "Keys that are muted.", len(mutes))
         # An incident that opens and resolves between two scrapes must still be seen by one.
-        recent = {alert.id: alert for alert in [*board.just_opened(now), *incidents]}
-        audible = worst_first(alert for alert in recent.values() if alert.key not in mutes)
-        shown, hidden = audible[: board.settings.max_key_series], audible[board.settings.max_key_series :]
-        severities = Counter(alert.severity for alert in hidden)
-        overflow = [([severity], severities[severity]) for severity in get_args(Severity)]
+        audible = incidents + board.just_resolved(now)
+        if mutes:
+            audible = [alert for alert in audible if alert.key not in mutes]
+        shown = worst_first(audible, board.settings.max_key_series)
+        hidden = Counter(map(_SEVERITY, audible)) - Counter(map(_SEVERITY, shown))
+        overflow = [([severity], hidden[severity]) for severity in get_args(Severity)]
         yield self._gauge("hidden_incidents", "Incidents without series, past the cap.", overflow, "severity")
 
         onsets = [
@@ -156,11 +158,7 @@ class BoardCollector(Collector):
         )
 
         latest = {a.key: a for a in sorted(shown, key=lambda a: a.started_at) if a.kind == "process"}
-        blames = [
-            ([key, b.name, alert.id], b)
-            for key, alert in latest.items()
-            for b in alert.features[:BLAMED_FEATURES]
-        ]
+        blames = [([key, b.name, a.id], b) for key, a in latest.items() for b in blamed(board.freshened(a))]
         for name, text in (
             ("share", "A blamed feature's part in its key's incident, from 0 to 1."),
             ("value", "A blamed feature's value."),

@@ -35,12 +35,18 @@ def fleet(board: Board, search: str, limit: int) -> Json:
         rejected = board.vitals.tally.rejections.total()
     state, count, score = np.concatenate(states), np.concatenate(records), np.concatenate(scores)
 
-    incidents = worst_first(incidents)
-    severity = {alert.key: alert.severity for alert in reversed(incidents)}
-    matches = np.array([row for row, key in enumerate(keys) if needle in key.casefold()], np.int64)
-    calm = np.fromiter((keys[row] not in severity for row in matches.tolist()), np.bool_, len(matches))
-    shown = matches[np.lexsort((-score[matches], calm))[:limit]]
-    found = [alert for alert in incidents if needle in alert.key.casefold()]
+    critical = {alert.key for alert in incidents if alert.severity == "critical"}
+    troubled = {alert.key for alert in incidents}
+    matches = np.arange(len(keys))
+    found = incidents
+    if needle:
+        matches = np.array([row for row, key in enumerate(keys) if needle in key.casefold()], np.int64)
+        found = [alert for alert in incidents if needle in alert.key.casefold()]
+    calm = ~np.fromiter(map(troubled.__contains__, keys), np.bool_, len(keys))
+    shown = matches[np.lexsort((-score[matches], calm[matches]))[:limit]]
+    worst = worst_first(found, limit)
+    with board.lock:
+        worst = list(map(board.freshened, worst))
     health, explanation = board.health()
     return {
         "monitor": board.name,
@@ -59,7 +65,7 @@ def fleet(board: Board, search: str, limit: int) -> Json:
         "open_incidents": len(incidents),
         "critical_incidents": sum(alert.severity == "critical" for alert in incidents),
         "matching_incidents": len(found),
-        "incidents": _incidents(found[:limit], mutes),
+        "incidents": _incidents(worst, mutes),
         "matching_keys": len(matches),
         "keys": [
             {
@@ -68,7 +74,7 @@ def fleet(board: Board, search: str, limit: int) -> Json:
                 "state": MODEL_STATES[state[row]],
                 "records": int(count[row]),
                 "peak_score": float(score[row]),
-                "severity": severity.get(keys[row]),
+                "severity": None if calm[row] else "critical" if keys[row] in critical else "warning",
                 "muted_until": rfc3339(mutes.get(keys[row])),
             }
             for row in shown.tolist()
@@ -95,7 +101,7 @@ def one_key(board: Board, key: str) -> Json | None:
                     "distance": detail.distance,
                     "muted_until": rfc3339(mutes.get(key)),
                     "features": detail.features,
-                    "incidents": _incidents(worst_first(detail.incidents), mutes),
+                    "incidents": _incidents(worst_first(detail.incidents, len(detail.incidents)), mutes),
                     "history": share.recents.chart(key),
                 }
     return None

@@ -1,8 +1,10 @@
 """Alerts in words, the same on a pager, on the status page and in a terminal."""
 
+import heapq
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 from monitor.types import Alert, Blame
 
@@ -51,14 +53,20 @@ def each_severity(alert: Alert) -> list[Alert]:
     return [replace(alert, severity="warning"), alert] if alert.escalated else [alert]
 
 
+def blamed(alert: Alert) -> list[Blame]:
+    """Return the features that are worth naming: the top one, and others with a fair share."""
+    others = alert.features[1:_NAMED_FEATURES]
+    return [*alert.features[:1], *(blame for blame in others if blame.share >= _NAMED_SHARE)]
+
+
 def _symptom(alert: Alert) -> str:
     if alert.kind == "silence":
         return "no records on the whole topic" if is_whole_topic(alert) else "stopped reporting"
     if not alert.features:
         return "outliers"
-    top, *others = alert.features[:_NAMED_FEATURES]
     if alert.kind == "process":
-        return "; ".join(map(_reading, [top, *(b for b in others if b.share >= _NAMED_SHARE)]))
+        return "; ".join(map(_reading, blamed(alert)))
+    top = alert.features[0]
     if alert.status == "resolved":
         return f"sensor {top.name} faulty"
     reading = "" if top.value is None else f" at {top.value:.6g}"
@@ -84,12 +92,16 @@ def summary(alert: Alert) -> str:
 def headline(alerts: Sequence[Alert]) -> str:
     """Return one line for several alerts: the worst of them, and how many there are."""
     firing = [alert for alert in alerts if alert.status == "firing"]
-    worst = summary(worst_first(firing or alerts)[0])
+    worst = summary(worst_first(firing or alerts, 1)[0])
     return (
         worst if len(alerts) == 1 else f"{worst} ({len(firing)} firing, {len(alerts) - len(firing)} resolved)"
     )
 
 
-def worst_first(alerts: Iterable[Alert]) -> list[Alert]:
+def worst_first(alerts: Sequence[Alert], limit: int) -> list[Alert]:
     """Put critical incidents first, then the oldest, an order that holds still from one look to the next."""
-    return sorted(alerts, key=lambda alert: (alert.severity != "critical", alert.started_at, alert.id))
+    worst: list[Alert] = []
+    for severity in ("critical", "warning"):
+        peers = (alert for alert in alerts if alert.severity == severity)
+        worst += heapq.nsmallest(limit - len(worst), peers, attrgetter("started_at"))
+    return worst

@@ -48,7 +48,7 @@ def test_an_incident_between_two_scrapes_is_still_seen_and_then_goes():
     alerts = watched.feed(Fleet(1, faults=[Fault(0, "water_hammer", 600, 602)]).take(900)).scores.alerts
     assert [alert.status for alert in alerts] == ["firing", "resolved"]
     assert list(scrape(watched).by("incident_start_timestamp_seconds", "incident")) == [alerts[0].id]
-    assert watched.board.just_opened(time.time_ns() + 3600 * SECOND) == []
+    assert watched.board.just_resolved(time.time_ns() + 3600 * SECOND) == []
 
 
 def test_a_muted_key_has_no_incident_series_until_the_mute_ends():
@@ -104,4 +104,5 @@ def test_any_key_survives_as_a_label_and_promtool_finds_no_fault():
 
 def test_the_docs_list_exactly_the_metrics_that_exist():
     served = set(re.findall(r"# TYPE outlier_monitor_(\w+)", scrape(Watched()).text))
-    assert set(re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/metrics.md").read_text(), re.M)) == served
+    tables = (ROOT / "docs/metrics.md").read_text().partition("\n## Metrics\n")[2]
+    assert set(re.findall(r"^\| `(\w+)` \|", tables, re.M)) == served

@@ -173,6 +173,7 @@ async function ask(path, query) {
 async function refresh() {
   clearTimeout(timer);
   const request = ++latestRequest;
+  const began = performance.now();
   try {
     const fleet = await ask("api/fleet", { search: search.value.trim(), limit: Math.max(rows.incidents, rows.keys) });
     // Until a key is chosen, the panel follows the worst one.
@@ -187,7 +188,9 @@ async function refresh() {
     if (request !== latestRequest) return;
     drawHealth("lost", [`The monitor does not answer, so what you see is out of date (${error.message}).`]);
   }
-  if (!document.hidden) timer = setTimeout(refresh, REFRESH_MS);
+  // A slow answer means a busy monitor, so ask less often.
+  const pause = Math.min(PATIENCE_MS, Math.max(REFRESH_MS, 20 * (performance.now() - began)));
+  if (!document.hidden) timer = setTimeout(refresh, pause);
 }
 
 document.addEventListener("click", (event) => {
