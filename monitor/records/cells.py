@@ -11,7 +11,7 @@ _MISSING = frozenset(
 _TRUTH = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0, "yes": 1.0, "no": 0.0}
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,7}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=")
 _SHOWN = 40
-DECIMAL_ADVICE = "If it is a Debezium decimal, set decimal.handling.mode=double on the connector"
+DECIMAL_ADVICE = ". If it is a Debezium decimal, set decimal.handling.mode=double on the connector"
 
 
 class Absent:
@@ -43,7 +43,7 @@ def number(cell: object) -> float:
     except OverflowError:
         return math.inf
     except (TypeError, ValueError):
-        advice = f". {DECIMAL_ADVICE}" if isinstance(cell, str) and _BASE64.fullmatch(cell) else ""
+        advice = DECIMAL_ADVICE if isinstance(cell, str) and _BASE64.fullmatch(cell) else ""
         raise ValueError(f"expected a number, got {show(cell)}{advice}") from None
 
 

@@ -62,7 +62,7 @@ class Decoder:
         message = documents.message
         index = (np.arange(len(message)) - message.searchsorted(message)).astype(np.int32)
         batch = self._mapping.blank(messages.partition, offsets[message], arrived[message], index)
-        for row, verdict in documents.verdicts.items():
+        for row, verdict in sorted(documents.verdicts.items()):
             if verdict.status.outcome == "rejected":
                 refuse(batch, {row: verdict.detail}, verdict.status)
             batch.status[row] = verdict.status

@@ -35,7 +35,7 @@ class Documents(CellFields):
         self.verdicts: dict[int, PayloadError] = {}
         """Why a row is not fit to score."""
         documents = form.parse_all(messages)
-        path = settings.rows or form.rows
+        path = settings.rows
         self._names: Sequence[Any] = ()
         self._scopes: list[Sequence[Any]] = [documents]
         counts: list[int] | int = 1
@@ -74,7 +74,9 @@ class Documents(CellFields):
             self._names, *self._scopes = zip_longest(*rows, fillvalue=_NOTHING)
         if not bare_values and set(map(type, self._scopes[0])) != {dict}:
             for at, row in enumerate(self._scopes[0]):
-                if not isinstance(row, dict):
+                if isinstance(row, PayloadError):
+                    self.verdicts[at] = row
+                elif not isinstance(row, dict):
                     self.verdicts[at] = PayloadError(f"expected each row to be an object, got {show(row)}")
         return counts
 

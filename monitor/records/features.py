@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from monitor.errors import MonitorError
-from monitor.records.cells import is_flag, is_missing, number
+from monitor.records.cells import ABSENT, is_flag, is_missing, number
 from monitor.records.documents import Documents
 from monitor.records.expression import Input, inputs_of, parse
 from monitor.records.formats import format_for
@@ -26,7 +26,7 @@ _CLOCK_OR_COUNTER = re.compile(
 _LISTED = 12
 SAMPLE_ROWS = 1000
 TAGGED_SAMPLE_ROWS = 20_000
-"""Where each row of a table is one reading, it takes more rows to meet every sensor."""
+"""Where each row is one reading, it takes more rows to meet every sensor."""
 
 
 @dataclass(slots=True)
@@ -34,8 +34,19 @@ class Sample:
     rows: int = 0
     cells: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
     """Each field's values, from the rows that mention it."""
+    rows_of: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
+    """Those rows, for a field that some do not mention."""
+    descriptive: list[str] = field(default_factory=list)
+    """Fields that the format says are no measurements."""
     presumed: list[str] = field(default_factory=list)
     """Columns that are empty here and are taken to hold numbers later."""
+
+    def aligned(self, name: str) -> list[Any]:
+        """Return a field's value in every row, or ABSENT."""
+        if name not in self.rows_of:
+            return self.cells[name]
+        values = dict(zip(self.rows_of[name], self.cells[name], strict=True))
+        return [values.get(row, ABSENT) for row in range(self.rows)]
 
 
 def fold(name: str) -> str:
@@ -65,9 +76,11 @@ def sample_fields(settings: RecordsSettings, sample: Sequence[Messages]) -> Samp
             rows = list(documents.leaves())
         for row, leaves in rows:
             if wanted[row] and row not in documents.verdicts:
-                found.rows += 1
                 for name, value in leaves.items():
                     found.cells[name].append(value)
+                    found.rows_of[name].append(found.rows)
+                found.rows += 1
+    found.descriptive = [name for name in found.cells if name.partition(".")[0] in form.not_features]
     if not found.rows:
         count = sum(map(len, sample))
         cause = f"The first problem: {complaint}" if complaint else "Check records.rows, where and tag"
@@ -98,7 +111,7 @@ def choose_among(sample: Sample, settings: RecordsSettings, label: str | None = 
     if settings.running:  # a flag that only says whether it runs
         condition = parse(settings.running.when)
         spoken_for += [condition.field] if isinstance(condition, Input) else []
-    taken = set(map(fold, spoken_for))
+    taken = set(map(fold, spoken_for + sample.descriptive))
     ignored = {pattern: _matching(pattern, list(sample.cells)) for pattern in settings.ignore}
     if unmatched := [pattern for pattern, names in ignored.items() if not names]:
         log.warning("There is no field %s to ignore.", listed(unmatched))

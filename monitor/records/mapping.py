@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from monitor.records.cells import show
+from monitor.records.cells import DECIMAL_ADVICE, show
 from monitor.records.fields import Fields, Problems, Texts
 from monitor.records.settings import RecordsSettings
 from monitor.records.times import TimeReader
@@ -123,6 +123,11 @@ class Mapping:
             times, bad_times = fields.times(self._time, self.time_reader)
             np.copyto(batch.time, times, where=times != NO_TIME)
             refuse(batch, bad_times, Status.BAD_TIME)
+        if settings.format == "connect":  # base64 without padding looks like any other word
+            problems = {
+                row: f"{detail.removesuffix(DECIMAL_ADVICE)}{DECIMAL_ADVICE}"
+                for row, detail in problems.items()
+            }
         refuse(batch, problems, Status.BAD_VALUE)
         if self._label:
             labels, bad_labels = fields.numbers([self._label])

@@ -1,5 +1,6 @@
 """The subsections of `records:`."""
 
+import math
 import re
 from itertools import pairwise
 from pathlib import Path
@@ -90,7 +91,7 @@ class Quality(Section):
     """A row's values are missing if this field is present and matches none of `good`."""
 
     field: Name
-    good: Wildcards = ("true", "good*", "ok*")
+    good: Wildcards = ("true", "good*", "ok*", "*StatusGood*")
 
 
 class Assemble(Section):
@@ -115,12 +116,12 @@ class Assemble(Section):
 
 
 class Range(Section):
-    min: float | None = None
-    max: float | None = None
+    min: float = -math.inf
+    max: float = math.inf
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:
-        if self.min is not None and self.max is not None and self.min > self.max:
+        if self.min > self.max:
             raise ValueError("min is above max")
         return self
 

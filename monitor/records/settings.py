@@ -83,6 +83,12 @@ class RecordsSettings(Section):
             problems.append(f"{', '.join(unused)} is under `derive` but not in `features`")
         if self.features and (problem := _problem_with(list(self.formulas()))):
             problems.append(problem)
+        if self.features:
+            known = {*self.derive, *(each.field for each in self.inputs())}
+            aggregates = self.assemble.aggregates if self.assemble else {}
+            for section, names in (("valid", self.valid), ("assemble.aggregates", aggregates)):
+                if unknown := [name for name in names if name not in known]:
+                    problems.append(f"`{section}` names {', '.join(unknown)}, which no feature uses")
         if problems:
             raise ValueError("; ".join(problems))
         return self
@@ -118,6 +124,16 @@ class RecordsSettings(Section):
             nodes.append(Input(self.mode.field))
         return inputs_of(*nodes)
 
+    def needs_time(self) -> str | None:
+        """Return the first setting that cannot work on a row without a time."""
+        needs = {
+            "records.assemble": self.assemble,
+            "records.running.settle": self.running and self.running.settle.timed,
+            "records.sample": self.sample and self.sample.timed,
+            "records.mode.time": self.mode and self.mode.time,
+        }
+        return next((name for name, need in needs.items() if need), None)
+
     def shape(self) -> dict[str, Any]:
         """Return what gives a stored model its meaning, beyond the names of the features."""
         shape: dict[str, Any] = {}
@@ -129,6 +145,8 @@ class RecordsSettings(Section):
                 shape["mode"]["timezone"] = self.timezone
         if self.assemble:
             shape["assemble"] = self.assemble.model_dump(include={"window", "aggregate", "aggregates"})
+            if self.running:  # half-built rows hold these fields too
+                shape["assemble"]["running"] = [each.column for each in inputs_of(parse(self.running.when))]
         return shape
 
     def with_features(self, features: Sequence[str]) -> Self:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from itertools import chain
 from operator import attrgetter
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -52,7 +52,7 @@ class Shape:
             # A member with a dot in its own name must make the parser fail, so it gets an unlikely type.
             for end in range(len(head) + 1, len(name) + 1):
                 if name[end : end + 1] in ("", "."):
-                    members.setdefault(name[:end], (tuple[()], ()))
+                    members.setdefault(name[:end], (Literal["\0dotted"], None))
         spec = [(f"m{at}", *member) for at, member in enumerate(members.values())]
         rename = {f"m{at}": name for at, name in enumerate(members)}
         return msgspec.defstruct("Row", spec, rename=rename, frozen=True, gc=False)

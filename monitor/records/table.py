@@ -18,7 +18,10 @@ def score_table(
     first_row: int = 0,
     written_as: Literal["csv", "jsonl", "parquet"] = "jsonl",
 ) -> pl.DataFrame:
-    """Return one row for each of the result's. A file's rows are numbered from position `first_row`."""
+    """Return one row for each of the result's. A file's rows are numbered from position `first_row`.
+
+    Where rows are assembled, a record that joined none has the index -1, and is left out.
+    """
     batch, scores = result.batch, result.scores
     if source == "file":
         place = {"row": _unless(batch.position - first_row, batch.position < first_row)}
@@ -38,7 +41,7 @@ def score_table(
         column[outliers] = values
         return pl.Series(column, nan_to_null=True)
 
-    return pl.DataFrame(
+    table = pl.DataFrame(
         place
         | {
             "key": user_text(batch.keys, batch.key),
@@ -55,6 +58,7 @@ def score_table(
             "top_share": for_outliers(scores.share[each, top]),
         }
     )
+    return table.filter(batch.index >= 0) if batch.index.min(initial=0) < 0 else table
 
 
 def json_lines(table: pl.DataFrame) -> list[bytes]:

@@ -13,7 +13,7 @@ import polars as pl
 
 from monitor.errors import MonitorError
 from monitor.records.cells import is_flag, is_missing
-from monitor.records.features import SAMPLE_ROWS, TAGGED_SAMPLE_ROWS, Sample, count_numbers, fold, listed
+from monitor.records.features import SAMPLE_ROWS, Sample, count_numbers, fold, listed
 from monitor.records.fields import Problems
 from monitor.records.files.frames import FrameFields
 from monitor.records.files.numerals import AmbiguousNumberError, Numerals
@@ -42,18 +42,14 @@ class Table:
     reopen: Callable[[], AbstractContextManager[Any]] | None = None
     """Starts a second reading, to settle what the first rows leave open. A pipe has none."""
 
-    def __init__(self, name: str, settings: RecordsSettings) -> None:
-        self.name, self.settings = name, settings
+    def __init__(self, name: str, settings: RecordsSettings, sample_rows: int) -> None:
+        self.name, self.settings, self.sample_rows = name, settings, sample_rows
 
     def chunks(
         self, used: Collection[int], types: dict[int, pl.DataType], keep_empty: bool
     ) -> Iterator[Chunk]:
         """Yield the rows. `types` is a hint, and `keep_empty` says that a row of empty cells is a record."""
         raise NotImplementedError
-
-    @property
-    def sample_rows(self) -> int:
-        return TAGGED_SAMPLE_ROWS if self.settings.tag else SAMPLE_ROWS
 
     @cached_property
     def sample(self) -> Sample:

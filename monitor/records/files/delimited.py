@@ -18,9 +18,11 @@ _MOST_LINES_IN_A_ROW = 50
 
 
 class Delimited(Table):
-    def __init__(self, name: str, settings: RecordsSettings, head: str, rest: Iterator[str]) -> None:
+    def __init__(
+        self, name: str, settings: RecordsSettings, sample_rows: int, head: str, rest: Iterator[str]
+    ) -> None:
         """Both `head` and each piece of `rest` are whole lines."""
-        super().__init__(name, settings)
+        super().__init__(name, settings, sample_rows)
         options = settings.file
         lines = [f"{line}\n" for line in head.split("\n")[:-1]]
         dialect = find_dialect(lines, options, name)

@@ -23,6 +23,7 @@ from monitor.errors import MonitorError
 STDIN = Path("-")
 CHUNK = 1 << 22
 _HEAD = 1 << 18
+_LARGEST_HEAD = 1 << 25
 _PIPE_PATIENCE = 0.05
 _UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -141,7 +142,7 @@ def read_head(source: Input, pieces: Iterator[str], lines: int, at_least: int) -
     for piece in pieces:
         head.append(piece)
         count, size = count + piece.count("\n"), size + len(piece)
-        if count >= lines or size >= CHUNK:
+        if count >= lines or size >= _LARGEST_HEAD:
             break
         if count >= at_least and not source.has_more_within(deadline - time.monotonic()):
             break

@@ -8,7 +8,7 @@ from itertools import chain
 
 from monitor.errors import MonitorError
 from monitor.records.decoder import Decoder
-from monitor.records.features import SAMPLE_ROWS, Sample, sample_fields
+from monitor.records.features import Sample, sample_fields
 from monitor.records.files.input import whole_lines
 from monitor.records.guess import is_line_protocol
 from monitor.records.settings import FILE_NAME, KAFKA_KEY, Format, RecordsSettings
@@ -30,7 +30,13 @@ def payload_format(head: str, configured: Format) -> Format | None:
 
 class Lines:
     def __init__(
-        self, name: str, settings: RecordsSettings, form: Format, head: str, rest: Iterator[str]
+        self,
+        name: str,
+        settings: RecordsSettings,
+        sample_rows: int,
+        form: Format,
+        head: str,
+        rest: Iterator[str],
     ) -> None:
         self.name, self._form = name, form
         self._settings = self._for_a_file(settings)
@@ -42,6 +48,7 @@ class Lines:
             groups = (_payloads(text.encode(), form) for text in whole_lines(pieces, longest))
         self._head = next(filter(None, groups), [])
         self._groups = chain([self._head], groups)
+        self.sample_messages = self._messages(self._head[:sample_rows], 0)
 
     def _for_a_file(self, settings: RecordsSettings) -> RecordsSettings:
         key = KAFKA_KEY if settings.key == FILE_NAME else settings.key
@@ -54,13 +61,13 @@ class Lines:
     @cached_property
     def sample(self) -> Sample:
         try:
-            return sample_fields(self._settings, [self._messages(self._head[:SAMPLE_ROWS], 0)])
+            return sample_fields(self._settings, [self.sample_messages])
         except MonitorError as error:
             raise MonitorError(f"{self.name}: {error}") from None
 
     def batches(self, settings: RecordsSettings, label: str | None, position: int) -> Iterator[Batch]:
         decoder = Decoder(self._for_a_file(settings), label)
-        decoder.study(self._messages(self._head[:SAMPLE_ROWS], 0), self.name)
+        decoder.study(self.sample_messages, self.name)
         for payloads in self._groups:
             for start in range(0, len(payloads), _MESSAGES_IN_A_BATCH):
                 messages = self._messages(payloads[start : start + _MESSAGES_IN_A_BATCH], position)

@@ -28,8 +28,8 @@ def _leaves(name: str, column: pl.Expr, kind: object) -> Iterator[tuple[str, pl.
 
 
 class Parquet(Table):
-    def __init__(self, source: Input, settings: RecordsSettings) -> None:
-        super().__init__(source.name, settings)
+    def __init__(self, source: Input, settings: RecordsSettings, sample_rows: int) -> None:
+        super().__init__(source.name, settings, sample_rows)
         self.progress = 0.0
         with self._reading():
             scan = pl.scan_parquet(source.seekable())

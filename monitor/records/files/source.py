@@ -15,7 +15,7 @@ from monitor.records.files.input import STDIN, Input, read_head, whole_lines
 from monitor.records.files.lines import Lines, payload_format
 from monitor.records.files.parquet import Parquet
 from monitor.records.settings import RecordsSettings
-from monitor.types import Batch
+from monitor.types import Batch, Messages
 
 _LINES_FROM_A_SLOW_PIPE = 20
 """Enough that one odd record does not decide the features."""
@@ -24,9 +24,16 @@ _LINES_FROM_A_SLOW_PIPE = 20
 class FileSource(ExitStack):
     """A context manager. The files are read in turn, once, and their rows are numbered through."""
 
-    def __init__(self, paths: Sequence[Path], settings: RecordsSettings, label: str | None = None) -> None:
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        settings: RecordsSettings,
+        label: str | None = None,
+        sample_rows: int | None = None,
+    ) -> None:
         super().__init__()
         self._paths, self._given, self._label = list(paths), settings, label
+        self._sample_rows = sample_rows or (TAGGED_SAMPLE_ROWS if settings.tag else SAMPLE_ROWS)
         if self._paths.count(STDIN) > 1:
             raise MonitorError("standard input can be read only once")
         if absent := [path for path in paths if path != STDIN and not path.exists()]:
@@ -43,6 +50,11 @@ class FileSource(ExitStack):
     def sample(self) -> Sample:
         """The fields in the first rows of the first file, with their values."""
         return self._reader.sample
+
+    @property
+    def sample_messages(self) -> Messages | None:
+        """The first payloads, unless the file is a table."""
+        return self._reader.sample_messages if isinstance(self._reader, Lines) else None
 
     @cached_property
     def settings(self) -> RecordsSettings:
@@ -72,7 +84,7 @@ class FileSource(ExitStack):
     def _open(self, path: Path) -> None:
         self._current.close()
         self._input = self._current.enter_context(Input(path))
-        self._reader = _reader_for(self._input, self._given)
+        self._reader = _reader_for(self._input, self._given, self._sample_rows)
         if self._input.can_reopen and isinstance(self._reader, Table):
             self._reader.reopen = lambda: _opened(path, self._given)
 
@@ -80,13 +92,13 @@ class FileSource(ExitStack):
 @contextmanager
 def _opened(path: Path, settings: RecordsSettings) -> Iterator[Table | Lines]:
     with Input(path) as source:
-        yield _reader_for(source, settings)
+        yield _reader_for(source, settings, SAMPLE_ROWS)
 
 
-def _reader_for(source: Input, settings: RecordsSettings) -> Table | Lines:
+def _reader_for(source: Input, settings: RecordsSettings, sample_rows: int) -> Table | Lines:
     options = settings.file
     if source.head.startswith(b"PAR1"):
-        return Parquet(source, settings)
+        return Parquet(source, settings, sample_rows)
     if is_workbook := source.head.startswith(b"PK\x03\x04"):
         from monitor.records.files.workbook import sheet_as_csv
 
@@ -95,16 +107,16 @@ def _reader_for(source: Input, settings: RecordsSettings) -> Table | Lines:
     else:
         pieces = source.texts(options.encoding)
     above = options.header_line or 0
-    wanted = (TAGGED_SAMPLE_ROWS if settings.tag else SAMPLE_ROWS) + LINES_TO_JUDGE + above
+    wanted = sample_rows + LINES_TO_JUDGE + above
     head = read_head(source, pieces, wanted, above + (2 if settings.features else _LINES_FROM_A_SLOW_PIPE))
     if not head.strip():
         raise MonitorError(f"{source.name} is empty")
     if not is_workbook and (form := payload_format(head, settings.format)):
-        return Lines(source.name, settings, form, head, pieces)
+        return Lines(source.name, settings, sample_rows, form, head, pieces)
     if "\0" in head[:200]:
         raise source.not_text()
     lines = whole_lines(chain([head], pieces), settings.limits.payload_bytes)
     head = next(lines)
     if head.count("\n") < 2:  # the last line may have no end
         head += next(lines, "") + next(lines, "") * (not source.is_pipe)
-    return Delimited(source.name, settings, head, lines)
+    return Delimited(source.name, settings, sample_rows, head, lines)

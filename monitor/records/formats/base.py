@@ -14,9 +14,9 @@ class PayloadError(Exception):
 
 
 class Format:
-    rows: str | None = None
-    """Where its rows are, unless the config says."""
     time: str | None = None
+    not_features: tuple[str, ...] = ()
+    """Members of a row that describe it, even if they look like numbers."""
 
     def __init__(self, settings: RecordsSettings) -> None:
         self.limits = settings.limits

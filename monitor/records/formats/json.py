@@ -28,6 +28,9 @@ def _depth(text: bytes) -> int:
 
 class Json(Format):
     def parse(self, payload: bytes, messages: Messages, at: int) -> Any:
+        return self.read(payload)
+
+    def read(self, payload: bytes) -> Any:
         nesting = self.limits.nesting
         if payload.count(b"{") + payload.count(b"[") > nesting and _depth(payload) > nesting:
             raise self.too_deep()

@@ -1,0 +1,146 @@
+"""Gather each key's readings into one row for each window of event time. `windows.py` has the rules."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from monitor.records import windows
+from monitor.records.expression import Call, inputs_of, walk
+from monitor.records.memory import Memory
+from monitor.records.settings import RecordsSettings
+from monitor.types import NO_TIME, SECOND, Batch, Codes, Status
+
+_AGGREGATES = {"last": windows.LAST, "mean": windows.MEAN, "min": windows.MIN, "max": windows.MAX}
+_STRAY_WINDOWS = 3
+_LEAST_IDLE = SECOND
+_NO_LABEL = np.empty(0)
+_LATE = "the reading is late: its window has closed. Raise records.assemble.lateness, or sort a file by time"
+
+
+def _aggregates(settings: RecordsSettings) -> list[int]:
+    """Counters, angles and text have no useful mean, so they take the last value unless they are named."""
+    assert settings.assemble
+    calls = [part for node in settings.formulas().values() for part in walk(node) if isinstance(part, Call)]
+    special = inputs_of(*(call for call in calls if call.function in ("rate", "sin", "cos")))
+    named, usual = settings.assemble.aggregates, settings.assemble.aggregate
+    return [
+        _AGGREGATES[named.get(each.column, "last" if each in special or each.equals is not None else usual)]
+        for each in settings.inputs()
+    ]
+
+
+class Assembler:
+    def __init__(self, settings: RecordsSettings, memory: Memory, columns: tuple[str, ...]) -> None:
+        """Any `columns` past the settings' inputs take their last value."""
+        assert settings.assemble
+        self._memory, self._columns, self._labelled = memory, columns, False
+        window, lateness, hold = (
+            round(seconds * SECOND)
+            for seconds in (settings.assemble.window, settings.assemble.lateness, settings.assemble.hold_for)
+        )
+        aggregates = np.array([*_aggregates(settings), windows.LAST][: len(columns)])
+        self._rules = windows.Rules(window, lateness, hold // window, aggregates)
+        self._patience = max(window + lateness, _LEAST_IDLE)
+        places = math.ceil(lateness / window) + 1 + _STRAY_WINDOWS
+        memory.declare("clock", (windows.CLOCK_FIELDS,), np.int64, NO_TIME)
+        memory.declare("held", (2, len(columns)), np.float64, np.nan)
+        memory.declare("heads", (places, windows.HEAD_FIELDS), np.int64)
+        memory.declare("cells", (places, windows.CELL_FIELDS, len(columns)), np.float64)
+        memory.declare("idle_since", (), np.int64, NO_TIME)
+
+    def add(self, batch: Batch) -> Batch:
+        """Return the rows that these readings complete, among the records that join none, in order."""
+        assert batch.unsent is not None
+        self._labelled |= batch.label is not None
+        slots = self._memory.slots_of(batch)
+        state, heard = self._state(), np.unique(slots[slots >= 0])
+        self._memory.stacks["idle_since"][heard] = NO_TIME
+        closed, late = self._room_for(len(batch), heard), np.zeros(len(batch), np.uint8)
+        readings = windows.Readings(
+            slots, batch.time, batch.values, batch.unsent, _NO_LABEL if batch.label is None else batch.label,
+            batch.weight, batch.partition, batch.position, batch.index, batch.arrived,
+        )  # fmt: skip
+        windows.take_in(self._rules, state, readings, closed, late)
+        batch.reject(np.flatnonzero(late), Status.LATE, _LATE)
+
+        code_of = np.empty(len(state.clocks), np.int32)
+        code_of[slots[slots >= 0]] = batch.key[slots >= 0]
+        heads = closed.heads[: closed.rows[0]]
+        rows = self._batch(closed, batch.keys, code_of[heads[:, windows.SLOT]])
+        if len(others := np.flatnonzero(batch.status)):
+            outside = replace(batch.take(others), index=np.full(len(others), -1, np.int32)).arrays()
+            places = heads[:, windows.ROW].searchsorted(others)
+            merged = {
+                name: np.insert(array, places, outside[name], 0) for name, array in rows.arrays().items()
+            }
+            rows = replace(rows, **merged)  # type: ignore[arg-type]
+        rows.rejections = batch.rejections
+        return rows
+
+    def close_idle(self, now: int) -> Batch:
+        """Close the windows of keys that have sent nothing since a call that is long enough ago."""
+        since = self._memory.stacks["idle_since"]
+        waiting = self._waiting()
+        since[waiting[since[waiting] == NO_TIME]] = now
+        return self._flush(waiting[now - since[waiting] >= self._patience])
+
+    def finish(self) -> Batch:
+        return self._flush(self._waiting())
+
+    def _waiting(self) -> Codes:
+        heads = self._memory.stacks["heads"][: len(self._memory.slots.keys)]
+        return np.flatnonzero(heads[:, :, windows.READINGS].any(axis=1)).astype(np.int32)
+
+    def _flush(self, slots: Codes) -> Batch:
+        closed = self._room_for(0, slots)
+        if len(slots):
+            windows.flush(self._rules, self._state(), slots, closed)
+        heads = closed.heads[: closed.rows[0]]
+        keys = [self._memory.slots.keys[slot] for slot in slots.tolist()]
+        rows = self._batch(closed, keys, slots.searchsorted(heads[:, windows.SLOT]).astype(np.int32))
+        return rows.take(np.lexsort((rows.index, rows.position, rows.time)))
+
+    def dump(self, slot: int) -> tuple[bytes, bytes]:
+        """Return the heads and the cells of a key's open windows."""
+        state = self._state()
+        is_open = state.heads[slot, :, windows.READINGS] > 0
+        return state.heads[slot, is_open].tobytes(), state.cells[slot, is_open].tobytes()
+
+    def load(self, slot: int, heads: bytes, cells: bytes) -> None:
+        stacks = self._memory.stacks
+        for name, data in (("heads", heads), ("cells", cells)):
+            stack = stacks[name]
+            stored = np.frombuffer(data, stack.dtype).reshape(-1, *stack.shape[2:])
+            if (lacking := len(stored) - stack.shape[1]) > 0:  # the lateness has been lowered
+                stacks[name] = np.pad(stack, [(0, lacking * (axis == 1)) for axis in range(stack.ndim)])
+            stacks[name][slot, : len(stored)] = stored
+
+    def _state(self) -> windows.Open:
+        return windows.Open(*(self._memory.stacks[name] for name in ("clock", "heads", "cells", "held")))
+
+    def _room_for(self, readings: int, slots: Codes) -> windows.Closed:
+        rows = readings + np.count_nonzero(self._memory.stacks["heads"][slots, :, windows.READINGS])
+        shape = rows, len(self._columns)
+        heads = np.empty((rows, windows.HEAD_FIELDS), np.int64)
+        return windows.Closed(
+            np.zeros(1, np.int64), heads, np.empty(shape), np.empty(shape, bool), np.empty(rows)
+        )
+
+    def _batch(self, closed: windows.Closed, keys: list[str], key: Codes) -> Batch:
+        count = len(key)
+        head = closed.heads[:count].T.copy()
+        return Batch.of(
+            self._columns,
+            closed.values[:count].copy(),
+            keys,
+            key,
+            time=head[windows.WINDOW] * self._rules.window,
+            arrived=head[windows.ARRIVED],
+            partition=head[windows.PARTITION].astype(np.int32),
+            position=head[windows.POSITION],
+            index=head[windows.INDEX].astype(np.int32),
+            weight=head[windows.WEIGHT].astype(np.int32),
+            unsent=closed.unsent[:count].copy(),
+            label=closed.label[:count].copy() if self._labelled else None,
+        )
