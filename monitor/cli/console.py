@@ -84,8 +84,8 @@ class Console:
         problems = [f"{_some(keys)}: {error}" for error, keys in failed.items()]
         if answer.silent:
             problems.append(
-                f"no answer from partitions {answer.silent} within {self._timeout:.0f} s. Is the monitor running? "
-                "The command has lapsed, but one that was under way may still commit: check with `ctl show`"
+                f"no answer from partitions {answer.silent} within {self._timeout:.0f} s. Is the monitor "
+                "running? The command has lapsed, but one under way may still commit: check with `ctl show`"
             )
         elif unknown := sorted(set(named) - {row["key"] for row in answer.rows}):
             problems.append(f"the monitor does not know {_some(unknown)}{hint}")

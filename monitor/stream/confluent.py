@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from confluent_kafka import (
     Consumer,
-    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -78,7 +77,7 @@ class ConfluentClient:
 
     @_translated()
     def admin(self) -> port.Admin:
-        return _Admin(self._options)
+        return _Admin(self._options, self._consumer_options)
 
     @_translated()
     def reader(self) -> port.Reader:
@@ -102,7 +101,9 @@ class ConfluentClient:
 
 
 class _Admin:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, consumer_options: Options) -> None:
+        self._consumer_options = consumer_options
+        self._consumers: dict[str, Any] = {}
         self._errors: dict[int, KafkaError] = {}
         options = {**options, "error_cb": lambda error: self._errors.update({error.code(): error})}
         self._admin: Any = admin.AdminClient(options)
@@ -170,16 +171,25 @@ class _Admin:
 
     @_translated()
     def bookmarks(self, group: str, places: Collection[Place]) -> dict[Place, Bookmark] | None:
-        wanted = ConsumerGroupTopicPartitions(group, [TopicPartition(*place) for place in places])
-        asked = self._admin.list_consumer_group_offsets([wanted], require_stable=True, request_timeout=1)
-        found = self._answer(asked, unless=KafkaError._TIMED_OUT)
-        if not found or any(each.error for each in found.topic_partitions):
+        # Not by the admin client, which aborts the process if the coordinator goes away during the call.
+        if group not in self._consumers:
+            options = self._consumer_options | {"group.id": group, "isolation.level": "read_committed"}
+            self._consumers[group] = Consumer(options)
+        self._consumers[group].poll(0)
+        try:
+            found = self._consumers[group].committed([TopicPartition(*place) for place in places], 1)
+        except KafkaException as exception:
+            if exception.args[0].code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+                raise
             return None
-        marks = (each for each in found.topic_partitions if each.offset >= 0)
+        if any(each.error for each in found):
+            return None
+        marks = (each for each in found if each.offset >= 0)
         return {(each.topic, each.partition): Bookmark(each.offset, each.metadata or "") for each in marks}
 
     def close(self) -> None:
-        del self._admin
+        for consumer in self._consumers.values():
+            consumer.close()
 
 
 class _Reader:

@@ -217,6 +217,8 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, consumer: Any, topic: str, on_gain: OnPartitions, on_loss: OnPartitions) -> None:
         self._consumer, self._on_gain, self._on_loss = consumer, on_gain, on_loss
         consumer.subscribe([topic], listener=self)
+        # A leader that has not heard of the topic yet would assign nothing.
+        consumer.partitions_for_topic(topic)
 
     def on_partitions_assigned(self, assigned: Collection[Place]) -> None:
         self._consumer.pause(*assigned)

@@ -23,7 +23,7 @@ from monitor.stream.features import FeatureChoice
 from monitor.stream.group import Group
 from monitor.stream.port import CALL_SECONDS, POLL_RECORDS, Client, Place
 from monitor.stream.restore import Bounds, Restore, gather
-from monitor.stream.resume import Succession, Inheritance, OffsetMoved
+from monitor.stream.resume import Inheritance, OffsetMoved, Succession
 from monitor.stream.survey import Sounding, Surveyor
 from monitor.stream.task import Surroundings, Task
 from monitor.stream.topics import Layout, require_room

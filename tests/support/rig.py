@@ -47,7 +47,7 @@ def readings(keys, count, seed=0, first=0, faults=(), shift=0.0):
         | dict(
             zip(
                 FEATURES,
-                (random.normal(size=3) + [0, shift + 300 * (row in faults), 0]).tolist(),
+                (random.normal([0, shift + 300 * (row in faults), 0])).tolist(),
                 strict=True,
             )
         )
