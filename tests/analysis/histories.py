@@ -6,10 +6,11 @@ import sys
 
 import numpy as np
 
-from monitor.analysis.backtest.run import Extras, run_backtest
+from monitor.analysis.backtest.run import Extras, History, run_backtest
 from monitor.detect.settings import DetectorSettings
 from monitor.pipeline import Pipeline
 from monitor.records.settings import RecordsSettings
+from monitor.settings import FileSettings
 from monitor.types import rfc3339
 
 
@@ -23,8 +24,9 @@ def cut(batch, rows):
 
 
 def backtest_of(batch, rows=5000, budget=None, compare=False, report=False, **detector):
-    extras = Extras(budget, compare, report)
-    return run_backtest(pipeline_for(batch, **detector), cut(batch, rows), "a history", extras)
+    history = History("a history", RecordsSettings(features=batch.columns), cut(batch, rows))
+    settings = FileSettings(detector=DetectorSettings(**detector))
+    return run_backtest(history, settings, Extras(budget, compare, report))
 
 
 def write_columns(path, **columns):

@@ -1,8 +1,9 @@
 """A whole backtest: the replay, then whichever of the search, the comparison and the report were asked for."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from monitor.analysis.backtest.budget import Budget, Tuning, tune
 from monitor.analysis.backtest.compare import compare
@@ -12,11 +13,23 @@ from monitor.analysis.backtest.spool import Spool
 from monitor.analysis.backtest.summary import Summary, summarise
 from monitor.analysis.report.contents import contents
 from monitor.analysis.report.page import page
-from monitor.detect.roster import KeySettings
 from monitor.pipeline import Pipeline
+from monitor.records.settings import RecordsSettings
+from monitor.settings import FileSettings
+from monitor.state.archive import archive_of, write_archive
+from monitor.state.keys import Snapshots
 from monitor.types import Batch, Result
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    name: str
+    records: RecordsSettings
+    """With the features chosen."""
+    batches: Iterable[Batch]
+    """Read once, so they may come from a pipe."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,31 +42,41 @@ class Extras:
 @dataclass(frozen=True, slots=True)
 class Backtest:
     summary: Summary
-    history: Replay
+    replay: Replay
     pipeline: Pipeline
     """As it stands after the last record."""
     report: str | None
 
 
-def run_backtest(pipeline: Pipeline, batches: Iterable[Batch], source: str, extras: Extras) -> Backtest:
-    """Replay the batches through a new pipeline. They are read once, so they may come from a pipe."""
+def run_backtest(history: History, settings: FileSettings, extras: Extras) -> Backtest:
+    def pipeline_at(sensitivity: float) -> Pipeline:
+        detector = settings.detector.model_copy(update={"sensitivity": sensitivity})
+        return Pipeline(settings.name, history.records, detector, settings.keys)
+
+    batches, sensitivity, tuning = history.batches, settings.detector.sensitivity, None
     with Spool[Batch]() as kept, Spool[Rows]() as journal:
-        tuning = None
         if extras.budget:
-            tuning = _search(extras.budget, pipeline, batches, kept)
-            pipeline, batches = _fresh(pipeline, tuning.sensitivity), kept
-        history = replay(pipeline, batches, journal if extras.compare or extras.report else None)
+            tuning = _search(extras.budget, sensitivity, pipeline_at, batches, kept)
+            batches, sensitivity = kept, tuning.sensitivity
+        pipeline = pipeline_at(sensitivity)
+        played = replay(pipeline, batches, journal if extras.compare or extras.report else None)
         summary = replace(
-            summarise(history, pipeline.name, source, pipeline.detector),
+            summarise(played, settings.name, history.name, pipeline.detector),
             budget=tuning,
-            comparison=compare(history, journal) if extras.compare else None,
+            comparison=compare(played, journal) if extras.compare else None,
         )
-        rate = pipeline.detector.false_alarm_rate
-        report = page(contents(summary, history, journal, rate)) if extras.report else None
-    return Backtest(summary, history, pipeline, report)
+        rate = settings.detector.false_alarm_rate
+        report = page(contents(summary, played, journal, rate)) if extras.report else None
+    return Backtest(summary, played, pipeline, report)
 
 
-def _search(budget: Budget, pipeline: Pipeline, batches: Iterable[Batch], kept: Spool[Batch]) -> Tuning:
+def _search(
+    budget: Budget,
+    start: float,
+    pipeline_at: Callable[[float], Pipeline],
+    batches: Iterable[Batch],
+    kept: Spool[Batch],
+) -> Tuning:
     def keeping() -> Iterator[Batch]:
         for batch in batches:
             kept.append(batch)
@@ -61,12 +84,11 @@ def _search(budget: Budget, pipeline: Pipeline, batches: Iterable[Batch], kept: 
 
     def attempt(sensitivity: float) -> Iterator[Result]:
         log.info("Trying a sensitivity of %g.", sensitivity)
-        return results(_fresh(pipeline, sensitivity), kept)
+        return results(pipeline_at(sensitivity), kept)
 
-    start = pipeline.detector.sensitivity
-    return tune(budget, replay(_fresh(pipeline, start), keeping()), start, attempt)
+    return tune(budget, replay(pipeline_at(start), keeping()), start, attempt)
 
 
-def _fresh(pipeline: Pipeline, sensitivity: float) -> Pipeline:
-    detector = pipeline.detector.model_copy(update={"sensitivity": sensitivity})
-    return Pipeline(pipeline.name, pipeline.records, detector, KeySettings(max=pipeline.max_keys))
+def write_baseline(path: Path, pipeline: Pipeline) -> None:
+    models = {key: pipeline.engine.dump(key) for key in pipeline.overview().keys}
+    write_archive(path, archive_of(Snapshots(pipeline).shape, models))

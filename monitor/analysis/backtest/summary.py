@@ -89,5 +89,7 @@ def _key_figures(history: Replay) -> list[KeyFigures]:
     figures = []
     for key, scored, outliers, peak, days in zip(history.keys, *columns, spans, strict=True):
         process, sensor = opened[key, True], opened[key, False]
-        figures.append(KeyFigures(key, scored, outliers, peak, process, sensor, process / days if days else None))
+        figures.append(
+            KeyFigures(key, scored, outliers, peak, process, sensor, process / days if days else None)
+        )
     return sorted(figures, key=lambda each: (-each.incidents, -each.sensor_incidents, -each.peak))

@@ -125,7 +125,9 @@ def _quality(quality: Quality) -> Iterator[str]:
         ["fault records missed", percent(quality.missed_share)],
     ]
     if quality.unscored_fault_records:
-        rows.append(["fault records not scored", f"{quality.unscored_fault_records:,}, counted nowhere above"])
+        rows.append(
+            ["fault records not scored", f"{quality.unscored_fault_records:,}, counted nowhere above"]
+        )
     yield "Against the labels, with no point adjustment"
     yield from table(["faults caught", caught], rows)
 
@@ -145,7 +147,12 @@ def _budget(tuning: Tuning) -> Iterator[str]:
     yield from table(
         [">sensitivity", ">incidents", ">records in incidents", ""],
         (
-            [f"{trial.sensitivity:g}", f"{trial.incidents:,}", percent(trial.share_in_incidents), trial.verdict]
+            [
+                f"{trial.sensitivity:g}",
+                f"{trial.incidents:,}",
+                percent(trial.share_in_incidents),
+                trial.verdict,
+            ]
             for trial in tuning.trials
         ),
     )

@@ -15,7 +15,9 @@ from monitor.analysis.profile.table import Column, Table, determines
 from monitor.analysis.terminal import counted, figure, percent
 from monitor.types import NO_TIME, Floats
 
-Role = Literal["measurement", "counter", "angle", "flag", "category", "label", "id", "constant", "text", "empty"]
+Role = Literal[
+    "measurement", "counter", "angle", "flag", "category", "label", "id", "constant", "text", "empty"
+]
 
 _LABEL_WORDS = "label labels anomaly anomalous outlier changepoint attack fault faulty failure class truth"
 _ID_WORDS = "id uid seq sequence index idx row offset partition serial unnamed version"
@@ -139,7 +141,9 @@ def _is_clockwork(column: Column, table: Table, step: Floats, resets: np.ndarray
     if (table.time != NO_TIME).all():
         start, end = table.steps(np.where(column.present, table.time - table.time.min(), np.nan))
         rates.append((step / np.maximum(end - start, 1))[~resets])
-    return any(np.isclose(rate, np.median(rate), 1e-4, 0).mean() > 0.99 and np.median(rate) > 0 for rate in rates)
+    return any(
+        np.isclose(rate, np.median(rate), 1e-4, 0).mean() > 0.99 and np.median(rate) > 0 for rate in rates
+    )
 
 
 def _turn(column: Column, table: Table) -> float | None:

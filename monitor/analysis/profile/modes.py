@@ -100,6 +100,8 @@ def binned(column: Column, count: int = 4) -> ModeChoice:
     """Cut a number into stretches, within which a curved relation is nearly straight."""
     values = column.values[column.present]
     edges, method = bins.equal_width(values, count), "equal width"
-    if np.bincount(np.searchsorted(edges, values, "right"), minlength=count).min() < _LEAST_SHARE * len(values):
+    if np.bincount(np.searchsorted(edges, values, "right"), minlength=count).min() < _LEAST_SHARE * len(
+        values
+    ):
         edges, method = bins.equal_frequency(values, count), "equal frequency"
     return ModeChoice(column.name, edges, f"bins of {method} straighten its curved relations")

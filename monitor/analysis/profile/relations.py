@@ -54,7 +54,9 @@ def find_relations(table: Table) -> tuple[list[Relation], list[Relation]]:
         x, y = points[both, i], points[both, j]
         if (strength := mic(x, y)) - pearson[i, j] ** 2 >= _LEAST_CURVATURE:
             cause, effect = (i, j) if _roughness(x, y) <= _roughness(y, x) else (j, i)
-            curved.append(Relation(names[cause], names[effect], float(pearson[i, j]), float(bits[i, j]), strength))
+            curved.append(
+                Relation(names[cause], names[effect], float(pearson[i, j]), float(bits[i, j]), strength)
+            )
     return sorted(redundant, key=lambda pair: -abs(pair.pearson)), curved
 
 

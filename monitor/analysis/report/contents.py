@@ -32,7 +32,9 @@ def contents(summary: Summary, history: Replay, journal: Iterable[Rows], rate: f
     number_of = {key: number for number, key in enumerate(history.keys)}
     figures = {number_of[each.key]: each for each in summary.keys}
     highest = int(history.per_key["peak"].argmax())
-    shown = list(dict.fromkeys([*list(figures)[: MOST_KEYS - 1], highest, *list(figures)[:MOST_KEYS]]))[:MOST_KEYS]
+    shown = list(dict.fromkeys([*list(figures)[: MOST_KEYS - 1], highest, *list(figures)[:MOST_KEYS]]))[
+        :MOST_KEYS
+    ]
     incidents = _listed(history.incidents)
     traces = {
         incident.opened.id: Trace(incident, int(history.rows_of_key[number_of[incident.opened.key]]))

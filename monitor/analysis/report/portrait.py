@@ -42,7 +42,9 @@ class Portrait:
         if len(features) < 2 or len(usual) < 10:
             return None
         mean = np.nanmean(usual[:, features], axis=0)
-        usual, outliers = (np.where(np.isnan(x[:, features]), mean, x[:, features]) for x in (usual, outliers))
+        usual, outliers = (
+            np.where(np.isnan(x[:, features]), mean, x[:, features]) for x in (usual, outliers)
+        )
         model, count = Gaussian(len(features)), len(usual)
         model.update(np.clip(usual, -1e150, 1e150))
         components = model.components(2)

@@ -39,7 +39,11 @@ class Peaks:
         top = np.flatnonzero(score == self._score[bucket])
         for kept, column in ((self._time, rows.time), (self._position, rows.position), (self.key, rows.key)):
             kept[bucket[top]] = column[top]
-        for mark, where in ((IN_INCIDENT, rows.incident >= 0), (IN_FAULT, rows.truth), (SENSOR_BROKEN, rows.broken)):
+        for mark, where in (
+            (IN_INCIDENT, rows.incident >= 0),
+            (IN_FAULT, rows.truth),
+            (SENSOR_BROKEN, rows.broken),
+        ):
             self._marks[bucket[where]] |= mark
 
     def filled(self) -> Longs:
@@ -66,7 +70,10 @@ class Trace:
     def __init__(self, incident: Incident, rows_of_key: int) -> None:
         margin = max(40, (incident.last - incident.first) // 2)
         self._incident, self._features = incident, incident.blamed()[:_TRACED_FEATURES]
-        self._start, self._stop = max(incident.first - margin, 0), min(incident.last + 1 + margin, rows_of_key)
+        self._start, self._stop = (
+            max(incident.first - margin, 0),
+            min(incident.last + 1 + margin, rows_of_key),
+        )
         self._buckets = min(self._stop - self._start, _TRACE_BUCKETS)
         shape = len(self._features), self._buckets
         self._low, self._high = np.full(shape, np.nan), np.full(shape, np.nan)
