@@ -44,10 +44,6 @@ def is_whole_topic(alert: Alert) -> bool:
     return alert.kind == "silence" and alert.key == "*"
 
 
-def is_muted(alert: Alert, now: int) -> bool:
-    return alert.muted_until is not None and alert.muted_until > now
-
-
 def each_severity(alert: Alert) -> list[Alert]:
     """Return the incident at each severity that it has had, since labels once given must stay."""
     return [replace(alert, severity="warning"), alert] if alert.escalated else [alert]

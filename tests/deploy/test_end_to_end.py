@@ -27,6 +27,7 @@ from tests.support.broker import free_port
 from tests.support.receiver import Receiver
 from tests.support.tools import ROOT, run_tool, tool
 
+MONITOR = [sys.executable, "-m", "monitor"]
 DEPLOY = ROOT / "deploy"
 DASHBOARD = json.loads((DEPLOY / "grafana/dashboards/outlier-monitor.json").read_text())
 
@@ -98,7 +99,7 @@ def prometheus(folder, address, monitor, manager):
 
 @pytest.fixture(scope="module")
 def story(bootstrap, tmp_path_factory):
-    """Break a pump, look at everything while its incident is open, then mend it."""
+    """Break two pumps, of which one is muted. Look at everything while they are broken, then mend them."""
     folder, name = tmp_path_factory.mktemp("stack"), f"pumps-{uuid.uuid4().hex[:8]}"
     page, manager, server = (f"127.0.0.1:{free_port()}" for _ in range(3))
     fleet = Fleet(3, faults=(), start=time.time_ns() - 600 * SECOND)
@@ -115,7 +116,7 @@ def story(bootstrap, tmp_path_factory):
 
     def send(steps, flow=1.0):
         batch = fleet.take(steps)
-        batch.values[batch.key == 1, FEATURES.index("flow")] *= flow
+        batch.values[batch.key > 0, FEATURES.index("flow")] *= flow
         writer.write((name, None, key, value) for key, value in json_messages(batch))
 
     def heard(status):
@@ -142,10 +143,9 @@ def story(bootstrap, tmp_path_factory):
         send(600)
         stack.enter_context(alertmanager(folder, manager, pager.url))
         stack.enter_context(prometheus(folder, server, page, manager))
-        stack.enter_context(
-            running(folder, "monitor", page, "/readyz", sys.executable, "-m", "monitor", "run", "-c", path)
-        )
+        stack.enter_context(running(folder, "monitor", page, "/readyz", *MONITOR, "run", "-c", path))
         eventually(lambda: query("sum(outlier_monitor_records_total) == 1800"), 180)
+        subprocess.run([*MONITOR, "ctl", "mute", "pump-03", "--for", "1h", "-c", path], check=True, cwd=ROOT)
 
         send(3, flow=0.67)
         eventually(lambda: heard("firing"))
@@ -187,6 +187,11 @@ def test_the_monitors_own_webhook_hears_the_same_incident(story):
         (incident, "firing"),
         (incident, "resolved"),
     ]
+
+
+def test_a_muted_key_has_its_incident_and_notifies_by_no_route(story):
+    assert sum(map(float, re.findall(r"^outlier_monitor_open_incidents.* (\S+)$", story.metrics, re.M))) == 2
+    assert "pump-03" not in str(story.pager.bodies + story.hook.bodies)
 
 
 def test_every_dashboard_query_returns_data(story):

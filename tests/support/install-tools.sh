@@ -49,7 +49,7 @@ from_conda_forge() { # program
 browser() {
     refresh_apt &&
         unpack fonts-liberation $(apt-get install -s --no-install-recommends chromium | awk '/^Inst/ {print $2}') &&
-        echo '<fontconfig><dir prefix="relative">usr/share/fonts</dir><cachedir prefix="relative">font-cache</cachedir>
+        echo '<fontconfig><dir prefix="relative">usr/share/fonts</dir><cachedir prefix="xdg">fontconfig</cachedir>
             <match><edit name="family" mode="append_last"><string>Liberation Sans</string></edit></match>
             </fontconfig>' >"$tools/debian/fonts.conf" &&
         cat >"$tools/bin/chromium" <<'LAUNCHER' && chmod +x "$tools/bin/chromium"

@@ -13,9 +13,10 @@ from typing import Any
 from monitor.errors import UnavailableError
 from monitor.export.board import Deliveries
 from monitor.export.notify.links import Links
+from monitor.export.notify.mutes import hushed, is_muted
 from monitor.export.notify.post import Poster, RefusedError
 from monitor.export.settings import AlertmanagerSettings
-from monitor.export.wording import each_severity, is_muted, sensor, summary
+from monitor.export.wording import each_severity, sensor, summary
 from monitor.types import NO_TIME, SECOND, Alert, Severity, rfc3339
 
 log = logging.getLogger(__name__)
@@ -84,10 +85,10 @@ class Alertmanager:
         """Return what should fire now, what should end now, and the alerts that this settles."""
         firing: dict[Identity, Alert] = {}
         ending: dict[Identity, Alert] = {}
-        done = []
+        done, quiet = [], hushed(waiting, now)
         for alert in waiting:
             name = (alert.id, alert.severity)
-            audible = not (is_muted(alert, now) or name in self._muted)
+            audible = name not in self._muted and not (alert.muted_until and alert.id in quiet)
             if alert.status == "firing":
                 if audible:
                     firing[name] = alert
@@ -96,6 +97,10 @@ class Alertmanager:
             alerts = _by_identity(alert)
             for each in alerts:
                 self._open.pop(each, None)
+            if alert.muted_until and not any(each in self._fired_at or each in firing for each in alerts):
+                # Alertmanager would list even the end of an alert that it never saw firing.
+                done.append(alert)
+                continue
             if alert.escalated and audible and name not in self._fired_at and name not in self._ended:
                 firing[name] = alert
             # Alertmanager tells nobody of an alert that ends within its group_wait, so a brief one is held.

@@ -8,9 +8,10 @@ from typing import Any
 from monitor.alert_json import alert_fields
 from monitor.export.board import Deliveries
 from monitor.export.notify.links import Links
+from monitor.export.notify.mutes import hushed, is_muted
 from monitor.export.notify.post import Poster, RefusedError
 from monitor.export.settings import WebhookSettings
-from monitor.export.wording import headline, is_muted, summary
+from monitor.export.wording import headline, summary
 from monitor.types import SECOND, Alert, Severity
 
 
@@ -79,8 +80,9 @@ class Webhook:
     def _news(self, alerts: list[Alert], now: int) -> dict[tuple[str, str], Alert]:
         """Return what the receiver should hear, by id and status. One that heard a firing hears its end."""
         news: dict[tuple[str, str], Alert] = {}
+        quiet = hushed(alerts, now)
         for alert in alerts:
-            if alert.status == "firing" and is_muted(alert, now):
+            if alert.status == "firing" and alert.muted_until and alert.id in quiet:
                 self._withheld[alert.id] = alert.muted_until
                 continue
             if alert.status == "resolved":

@@ -76,6 +76,18 @@ def test_a_mute_ends_the_alert_and_its_end_brings_it_back(rig):
     assert rig.turn(20, [], [muted]) == [("warning", True)]
 
 
+def test_an_incident_within_a_mute_is_never_posted(rig):
+    muted = alert(muted_until=NOW + 1000 * SECOND)
+    assert rig.turn(0, [muted], [muted]) + rig.turn(100, [resolved(muted)]) == []
+    assert rig.done == [resolved(muted)]
+
+
+def test_a_backlog_from_within_a_mute_is_not_posted_after_it(rig):
+    muted = alert(muted_until=NOW)
+    assert rig.turn(100, [muted, resolved(muted)]) == []
+    assert len(rig.done) == 2
+
+
 @pytest.mark.parametrize("onset", [NO_TIME, NOW + 86400 * SECOND])
 def test_an_alert_never_starts_after_it_ends(rig, onset):
     rig.turn(100, [resolved(alert(started_at=onset))])

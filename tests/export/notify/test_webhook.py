@@ -68,6 +68,11 @@ def test_an_incident_within_a_mute_is_never_posted(rig):
     assert rig.waiting == []
 
 
+def test_a_backlog_from_within_a_mute_is_not_posted_after_it(rig):
+    muted = alert(muted_until=START)
+    assert rig.run(20, [muted, resolved(muted)]) == rig.waiting == []
+
+
 def test_an_incident_that_outlasts_its_mute_fires_then(rig):
     muted = alert(muted_until=START + 50 * SECOND)
     assert rig.run(49, [muted], [muted]) == []
