@@ -7,7 +7,10 @@ demo: .venv/.product
 	$(BIN)/outlier-monitor demo $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest $(ARGS)
+	sh tests/support/install-tools.sh
+	@# Compile the kernels once, not in each test process.
+	$(BIN)/python -m tests.support.warm_up
+	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -19,7 +22,7 @@ kafka:
 	$(PYTHON) -m tests.support.broker
 
 # `make bench ONLY="detector stream"` picks benchmarks. DATA names the folder of labelled data for accuracy.
-bench: .venv/.bench
+bench: .venv/.bench .venv-quix
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 $(BIN)/uv:
@@ -33,3 +36,8 @@ $(BIN)/uv:
 .venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[$*]'
 	@touch $@
+
+# This peer pins other versions of libraries that the product uses.
+.venv-quix: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --python $(BIN)/python $@
+	$(BIN)/uv pip install --quiet --python $@/bin/python quixstreams numpy

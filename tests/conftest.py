@@ -1,4 +1,6 @@
 import os
+import tempfile
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
@@ -10,13 +12,28 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_xdist_setupnodes(config):
+    """Let parallel test processes share one broker."""
+    if "KAFKA_BOOTSTRAP" not in os.environ and not missing_programs():
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="kafka-"))
+        os.environ["KAFKA_BOOTSTRAP"] = stack.enter_context(Broker(folder)).bootstrap
+
+
 @pytest.fixture(scope="session")
-def bootstrap(tmp_path_factory):
+def java():
+    """For tests that start a broker of their own."""
+    if reason := missing_programs():
+        lacking(reason)
+
+
+@pytest.fixture(scope="session")
+def bootstrap(request, tmp_path_factory):
     """The address of a real Kafka that all tests share, so each needs topics of its own."""
     if address := os.environ.get("KAFKA_BOOTSTRAP"):
         yield address
         return
-    if reason := missing_programs():
-        lacking(reason)
+    request.getfixturevalue("java")
     with Broker(tmp_path_factory.mktemp("kafka")) as broker:
         yield broker.bootstrap

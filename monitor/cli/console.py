@@ -5,8 +5,9 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from monitor.cli.logs import configure_logs, printable
+from monitor.cli.logs import configure_logs
 from monitor.errors import MonitorError
+from monitor.export.wording import printable
 from monitor.settings import load_settings
 from monitor.state.archive import models_in, read_archive, write_archive
 from monitor.stream.commands import Verb

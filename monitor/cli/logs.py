@@ -4,10 +4,7 @@ import json
 import logging
 import time
 
-
-def printable(text: str) -> str:
-    """Escape control characters, so that a key from a payload cannot forge a line or drive the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+from monitor.export.wording import printable
 
 
 class _Plain(logging.Formatter):
@@ -37,4 +34,5 @@ def configure_logs(json: bool = False) -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("monitor").setLevel(logging.INFO)
     # The clients log every retry. The loop reports each failure once, in its own words.
-    logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)
+    logging.getLogger("kafka").propagate = False
+    logging.getLogger("kafka").addHandler(logging.NullHandler())

@@ -1,5 +1,8 @@
 """Choose the client that the config names."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from monitor.errors import MonitorError
 from monitor.stream.credentials import oauth_token, tls_context
 from monitor.stream.port import CALL_SECONDS, Admin, Client, KafkaTrouble
@@ -25,13 +28,20 @@ def connect(settings: KafkaSettings) -> Client:
 
 
 def first_contact(client: Client, settings: KafkaSettings) -> Admin:
-    """Return an admin that has reached the cluster, or say in one line why there is none."""
-    try:
+    """Return an admin that has reached the cluster."""
+    with reaching(settings):
         admin = within(2 * CALL_SECONDS, client.admin)
         within(2 * CALL_SECONDS, admin.brokers)
+    return admin
+
+
+@contextmanager
+def reaching(settings: KafkaSettings) -> Iterator[None]:
+    """At the start, trouble most likely lies in the config. Say so, in one line."""
+    try:
+        yield
     except KafkaTrouble as trouble:
         raise KafkaTrouble(
             f"cannot reach Kafka at {settings.bootstrap_servers} ({trouble}). "
             "Check that it runs, and kafka.bootstrap_servers, kafka.tls and kafka.sasl."
         ) from None
-    return admin

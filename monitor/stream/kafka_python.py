@@ -1,5 +1,6 @@
 """The port on kafka-python, the default client."""
 
+import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from operator import attrgetter
@@ -37,10 +38,32 @@ def _translated() -> Iterator[None]:
     try:
         yield
     except (errors.KafkaError, OSError) as error:
-        text = " ".join(str(error).split()) or type(error).__name__
+        text = " ".join(str(error).replace("KafkaConnectionError: ", "").split()) or type(error).__name__
         if any(word in text for word in _REFUSALS):
             raise KafkaRefusal(f"Kafka refused: {text}") from None
         raise KafkaTrouble(text) from None
+
+
+class _LastCause(logging.Handler):
+    """A failed bootstrap raises a timeout. A wrong password or certificate shows only in the client's log."""
+
+    cause: Exception | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.cause = next((each for each in record.args or () if isinstance(each, Exception)), self.cause)
+
+
+@contextmanager
+def _with_the_true_cause() -> Iterator[None]:
+    logger, handler = logging.getLogger("kafka.net.manager"), _LastCause()
+    logger.addHandler(handler)
+    handler.addFilter(lambda record: record.levelno == logging.WARNING)
+    try:
+        yield
+    except errors.KafkaTimeoutError as timeout:
+        raise errors.KafkaConnectionError(handler.cause or timeout) from None
+    finally:
+        logger.removeHandler(handler)
 
 
 class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
@@ -73,6 +96,7 @@ class KafkaPythonClient:
         self._consumer_options = self._data_options | {"enable_auto_commit": False}
 
     @_translated()
+    @_with_the_true_cause()
     def admin(self) -> port.Admin:
         return _Admin(self._options, self._consumer_options)
 

@@ -12,7 +12,7 @@ from monitor.settings import Settings
 from monitor.state.archive import read_archive
 from monitor.state.keys import largest_snapshot
 from monitor.stream.complaints import Complaints
-from monitor.stream.connect import connect, first_contact
+from monitor.stream.connect import connect, first_contact, reaching
 from monitor.stream.features import FeatureChoice
 from monitor.stream.group import Group
 from monitor.stream.port import CALL_SECONDS, KafkaTrouble
@@ -33,7 +33,8 @@ def open_post(settings: Settings, observer: Observer) -> Post:
     admin = first_contact(client, settings.kafka)
     records, name = settings.records, settings.name
     largest = largest_snapshot(Pipeline(name, records, settings.detector)) if records.features else 0
-    layout = within(6 * CALL_SECONDS, lambda: prepare_topics(admin, settings, largest))
+    with reaching(settings.kafka):
+        layout = within(6 * CALL_SECONDS, lambda: prepare_topics(admin, settings, largest))
     surveyor = Surveyor(client, admin, name, layout)
     return Post(
         settings,

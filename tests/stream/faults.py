@@ -43,6 +43,7 @@ class Storm:
 
     def kill(self, worker):
         worker.kill()
+        worker.wait()
         self.workers[self.workers.index(worker)] = self._spawn()
 
     def pause(self, worker):
@@ -82,9 +83,10 @@ class Storm:
         """Let the next fault hit workers that are at work, and notice one that died by itself."""
 
         def committed():
-            assert all(worker.poll() is None for worker in self.workers), [
-                w.log.read_text() for w in self.workers
-            ]
+            for worker in [worker for worker in self.workers if worker.poll() is not None]:
+                # One that starts while the broker is down says so and exits, for its supervisor to try again.
+                assert "cannot reach Kafka" in (log := worker.log.read_text()[-2000:]), log
+                self.kill(worker)
             marks = self.rig.admin.bookmarks(
                 self.rig.name, [(self.rig.topic, p) for p in range(self.rig.partitions)]
             )

@@ -10,20 +10,13 @@ from monitor.stream.group import Group
 from monitor.stream.port import KafkaTrouble
 from monitor.stream.settings import KafkaSettings
 from tests.stream.faults import survive
-from tests.support.broker import Broker, missing_programs
+from tests.support.broker import Broker
 from tests.support.rig import by_key, get, readings, wait_for
-from tests.support.skip import lacking
 
 KEYS = [f"pump-{number}" for number in range(8)]
 
 
-@pytest.fixture
-def own_broker():
-    if reason := missing_programs():
-        lacking(reason)
-
-
-def test_kills_pauses_joins_leaves_and_a_broker_restart_change_nothing(own_broker, tmp_path):
+def test_kills_pauses_joins_leaves_and_a_broker_restart_change_nothing(java, tmp_path):
     counts = survive(
         tmp_path, ["pause", "join", "kill", "broker", "leave", "pause"], seed=1, repartition=True
     )
@@ -91,7 +84,7 @@ def test_a_rebalance_during_a_restore_loses_nothing_and_moves_the_series(make_ri
     assert by_key(rig.read("scores")) == by_key(rig.score(records))
 
 
-def test_with_the_broker_gone_it_reports_unhealthy_then_recovers_or_exits(own_broker, make_rig, tmp_path):
+def test_with_the_broker_gone_it_reports_unhealthy_then_recovers_or_exits(java, make_rig, tmp_path):
     with Broker(tmp_path / "kafka") as broker:
         rigs = [
             make_rig(

@@ -59,7 +59,7 @@ def readings(keys, count, seed=0, first=0, faults=(), shift=0.0):
 class Rig:
     def __init__(self, bootstrap, folder, partitions=1, **sections):
         self.name = f"t{uuid.uuid4().hex[:10]}"
-        self.topic, self.folder, self.partitions = f"{self.name}.in", folder, partitions
+        self.topic, self.folder, self.partitions = f"sensors-{self.name}", folder, partitions
         self.config = folder / f"{self.name}.yaml"
         self.sections = {
             "name": self.name,

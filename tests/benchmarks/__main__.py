@@ -1,0 +1,14 @@
+"""Run the benchmarks that are named, or all. Each gets a process of its own, so none warms another."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+names = sys.argv[1:] or sorted(
+    path.stem for path in Path(__file__).parent.glob("[a-z]*.py") if "\ndef main(" in path.read_text()
+)
+failures = 0
+for name in names:
+    print(f"\n## {name}\n", flush=True)
+    failures += bool(subprocess.call([sys.executable, "-m", f"tests.benchmarks.{name}"]))
+sys.exit(failures)

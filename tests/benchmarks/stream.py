@@ -1,0 +1,298 @@
+"""`run` on a real broker, with the default detector and guarantees.
+
+`python -m tests.benchmarks.stream PART...` picks among speed, latency, restore, wide, workers, flood and soak.
+The soak takes 30 minutes, and runs only when named.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import ExitStack, closing, contextmanager
+from itertools import count
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from monitor.pipeline import Pipeline
+from monitor.settings import load_settings
+from monitor.state.file import save_state
+from monitor.types import Batch
+from tests.support.broker import Broker
+from tests.support.rig import Rig, get, wait_for
+
+CLIENTS = ("kafka-python", "confluent")
+QUIX = Path(__file__).parents[2] / ".venv-quix" / "bin" / "python"
+
+
+class Plant:
+    """Healthy, correlated readings with four decimals, from a pool so that feeding costs little."""
+
+    def __init__(self, keys, features, pool=50_021):
+        self.keys = [f"machine-{number:05}".encode() for number in range(keys)]
+        self.features = [f"f{number}" for number in range(features)]
+        self.random = np.random.default_rng(keys + features)
+        self.mixing = np.eye(features) + self.random.normal(size=(features, features)) / features
+        self.pool = [self.payload(row) for row in self.values(pool)]
+
+    def values(self, rows):
+        return (50 + self.random.normal(size=(rows, len(self.features))) @ self.mixing).round(4)
+
+    def payload(self, row):
+        return msgspec.json.encode(dict(zip(self.features, row.tolist(), strict=True)))
+
+    def records(self, start, stop):
+        picks = self.random.integers(len(self.pool), size=stop - start).tolist()
+        return [(self.keys[n % len(self.keys)], self.pool[pick]) for n, pick in zip(count(start), picks)]
+
+    def fill(self, rig, records):
+        for start in range(0, records, 100_000):
+            rig.send(self.records(start, min(records, start + 100_000)))
+
+    def warm(self, rig):
+        """Leave a trained model for each key in the state topic."""
+        settings, names = load_settings(rig.config), [key.decode() for key in self.keys]
+        pipeline = Pipeline(settings.name, settings.records, settings.detector, settings.keys)
+        rows = settings.detector.warmup_for(len(self.features)) + 100
+        for start in range(0, len(names), 100):
+            some = names[start : start + 100]
+            codes = np.repeat(np.arange(len(some), dtype=np.int32), rows)
+            pipeline.process(Batch.of(self.features, self.values(len(codes)), some, codes))
+        save_state(baseline := rig.folder / "baseline", pipeline, 0)
+        rig.configure(state={"baseline": str(baseline)})
+        self.fill(rig, len(self.keys))
+        usage_until_caught_up(rig, rig.spawn())
+        rig.configure(state={"baseline": None})
+        baseline.unlink()
+
+
+@contextmanager
+def rigged(bootstrap, plant, client=CLIENTS[0], partitions=4):
+    with tempfile.TemporaryDirectory() as folder:
+        rig = Rig(
+            bootstrap,
+            Path(folder),
+            partitions,
+            kafka={"client": client, "session_timeout": None},
+            records={"time": None, "features": plant.features},
+            detector={"warmup": None},
+            alerts={"scores_topic": None},
+        )
+        with closing(rig):
+            yield rig
+        with rig.operator() as admin:
+            admin.delete_topics([topic for topic in admin.list_topics() if rig.name in topic])
+
+
+def usage_until_caught_up(rig, process, group=None):
+    places = [(rig.topic, partition) for partition in range(rig.partitions)]
+    ends = rig.admin.offsets(places, "end")
+
+    def is_done():
+        assert process.poll() is None
+        marks = rig.admin.bookmarks(group or rig.name, places) or {}
+        return {place: mark.offset for place, mark in marks.items()} == ends
+
+    wait_for(is_done, 1200)
+    process.terminate()
+    usage = os.wait4(process.pid, 0)[2]
+    return usage.ru_utime + usage.ru_stime
+
+
+def megabytes(process, field="VmRSS"):
+    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1000
+
+
+def metric(process, name):
+    found = re.findall(rf"^outlier_monitor_{name}(?:{{.*}})? (\S+)", get(process, "/metrics")[1], re.M)
+    return sum(map(float, found))
+
+
+def ready(rig, *arguments):
+    process = rig.spawn(*arguments)
+    wait_for(lambda: get(process, "/readyz")[0] == 200, 300)
+    return process
+
+
+def speed(bootstrap):
+    """Records per CPU-second, beyond what a run over 20,000 records costs: start-up is not counted."""
+    plant, small, cost = Plant(1000, 8), 20_000, {}
+    sizes = (small, 500_000, 3_000_000)
+    for size in sizes:
+        with rigged(bootstrap, plant) as rig:
+            plant.fill(rig, size)
+            command = [
+                QUIX,
+                "-m",
+                "tests.benchmarks.quix_peer",
+                bootstrap,
+                rig.topic,
+                f"{rig.name}-q",
+                rig.folder,
+            ]
+            rig.processes.append(peer := subprocess.Popen(command))
+            cost["Quix Streams", size] = usage_until_caught_up(rig, peer, f"{rig.name}-q")
+            for client in CLIENTS:
+                rig.sections["name"] = group = f"{rig.name}-{client}"
+                rig.configure(kafka={"client": client})
+                cost[client, size] = usage_until_caught_up(rig, rig.spawn(), group)
+    print(
+        "| `run`, JSON, 8 features, 1,000 keys | Records | Per CPU-second | Quix Streams | Ratio |\n|---|---|---|---|---|"
+    )
+    for client in CLIENTS:
+        for size in sizes[1:]:
+            ours, theirs = (
+                (size - small) / (cost[who, size] - cost[who, small]) for who in (client, "Quix Streams")
+            )
+            print(f"| {client} | {size:,} | {ours:,.0f} | {theirs:,.0f} | {ours / theirs:.1f}x |")
+
+
+def under_load(rig, plant, rate, seconds, faults_per_second):
+    """Feed at a steady rate, with gross faults. Return each fault's seconds until its alert was readable."""
+    sent_at, seen_at, done = {}, {}, threading.Event()
+
+    def listen():
+        with closing(rig.client.reader()) as reader:
+            reader.follow(rig.admin.offsets([(f"{rig.name}.alerts", 0)], "end"))
+            while not done.is_set():
+                for alert in (json.loads(value) for found in reader.poll(0.01) for value in found.values):
+                    if alert["status"] == "firing" and alert["features"]:
+                        seen_at[alert["features"][0]["value"]] = time.monotonic()
+
+    (listener := threading.Thread(target=listen)).start()
+    began, step = time.monotonic(), rate // 50
+    for tick in range(50 * seconds):
+        time.sleep(max(0, began + tick / 50 - time.monotonic()))
+        records = plant.records(tick * step, tick * step + step)
+        if int((tick + 1) * faults_per_second / 50) > len(sent_at):
+            # Each on another key, since a key with an open incident raises no second one.
+            row, mark = plant.values(1)[0], 10_000.0 + len(sent_at)
+            row[0], sent_at[mark] = mark, time.monotonic()
+            records.append((plant.keys[len(sent_at) % len(plant.keys)], plant.payload(row)))
+        rig.send(records)
+    assert time.monotonic() - began < 1.05 * seconds, "the feed itself fell behind"
+    wait_for(rig.is_caught_up, 300)
+    time.sleep(1)
+    done.set()
+    listener.join()
+    return np.array([seen_at.get(mark, np.inf) - at for mark, at in sent_at.items()])
+
+
+def loaded(bootstrap, keys, features, rate, seconds, faults_per_second):
+    plant = Plant(keys, features)
+    print(
+        f"| {keys:,} keys, {features} features, {rate:,} records/s, {seconds} s | Alerts | Median latency | 99% "
+        "| CPU | Peak memory | State written |\n|---|---|---|---|---|---|---|"
+    )
+    for client in CLIENTS:
+        with rigged(bootstrap, plant, client) as rig:
+            plant.warm(rig)
+            process = ready(rig)
+            before = cpu_seconds(process)
+            waits = under_load(rig, plant, rate, seconds, faults_per_second)
+            median, tail = np.quantile(waits, [0.5, 0.99], method="higher")
+            print(
+                f"| {client} | {len(waits)} | {median:.2f} s | {tail:.2f} s "
+                f"| {(cpu_seconds(process) - before) / seconds:.0%} | {megabytes(process, 'VmHWM'):,.0f} MB "
+                f"| {metric(process, 'state_written_bytes_total') / seconds / 1e6:.1f} MB/s |"
+            )
+            assert not metric(process, "commit_failures_total")
+
+
+def cpu_seconds(process):
+    fields = Path(f"/proc/{process.pid}/stat").read_text().split()
+    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
+
+def latency(bootstrap):
+    loaded(bootstrap, 1000, 8, 10_000, 60, 5)
+
+
+def wide(bootstrap):
+    loaded(bootstrap, 5000, 50, 5000, 120, 0.1)
+
+
+def restore(bootstrap):
+    plant = Plant(10_000, 8)
+    print(
+        "| 10,000 keys, 8 features | From start of process to ready | The same with no keys |\n|---|---|---|"
+    )
+    for client in CLIENTS:
+        with rigged(bootstrap, plant, client) as rig:
+            seconds = []
+            for _ in range(2):
+                began, process = time.monotonic(), ready(rig)
+                seconds.append(time.monotonic() - began)
+                process.terminate()
+                process.wait()
+                plant.warm(rig)
+            print(f"| {client} | {seconds[1]:.1f} s | {seconds[0]:.1f} s |")
+
+
+def workers(bootstrap):
+    """Wall time for a backlog, from the moment that all are ready. The broker shares the same cores."""
+    plant, size = Plant(1000, 8), 3_000_000
+    print("| Backlog of 3,000,000 | One worker, records/s | Two | Ratio |\n|---|---|---|---|")
+    for client in CLIENTS:
+        rates = []
+        for number in (1, 2):
+            with rigged(bootstrap, plant, client) as rig:
+                crew = [ready(rig) for _ in range(number)]
+                wait_for(lambda crew=crew: all("partition=" in get(each, "/metrics")[1] for each in crew))
+                # One transaction makes the whole backlog appear at once.
+                rig.writer = rig.client.writer(f"{rig.name}.feed", 600)
+                rig.writer.begin()
+                plant.fill(rig, size)
+                rig.writer._producer.commit_transaction()
+                began = time.monotonic()
+                while sum(metric(each, "score_count") for each in crew) < size - 400 * 1000:
+                    time.sleep(0.25)
+                rates.append(size / (time.monotonic() - began))
+        print(f"| {client} | {rates[0]:,.0f} | {rates[1]:,.0f} | {rates[1] / rates[0]:.2f}x |")
+
+
+def flood(bootstrap):
+    plant = Plant(100, 8)
+    print("| One-off keys sent, into one partition | Models | Memory |\n|---|---|---|")
+    with rigged(bootstrap, plant, partitions=1) as rig:
+        plant.fill(rig, 50_000)
+        process = ready(rig)
+        for wave in range(1, 5):
+            rig.send((f"{wave}-{number}".encode(), plant.pool[0]) for number in range(250_000))
+            wait_for(rig.is_caught_up, 600)
+            print(f"| {250_000 * wave:,} | {metric(process, 'models'):,.0f} | {megabytes(process):,.0f} MB |")
+        scored = metric(process, "score_count")
+        plant.fill(rig, 100)
+        wait_for(lambda: metric(process, "score_count") == scored + 100)
+
+
+def soak(bootstrap):
+    plant = Plant(1000, 8)
+    print("| Minutes at 10,000 records/s | Memory |\n|---|---|")
+    with rigged(bootstrap, plant) as rig:
+        plant.warm(rig)
+        process = ready(rig)
+        for minutes in range(5, 35, 5):
+            under_load(rig, plant, 10_000, 300, 0.2)
+            print(f"| {minutes} | {megabytes(process):,.0f} MB |", flush=True)
+
+
+def main():
+    parts = [globals()[name] for name in sys.argv[1:]] or [speed, latency, restore, wide, workers, flood]
+    with ExitStack() as stack:
+        if not (bootstrap := os.environ.get("KAFKA_BOOTSTRAP")):
+            bootstrap = stack.enter_context(
+                Broker(stack.enter_context(tempfile.TemporaryDirectory()))
+            ).bootstrap
+        for part in parts:
+            part(bootstrap)
+            print(flush=True)
+
+
+if __name__ == "__main__":
+    main()
