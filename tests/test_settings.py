@@ -59,7 +59,8 @@ def test_two_roles_cannot_share_a_topic(problems):
 def test_secrets_come_from_the_environment_or_a_file_and_stay_text(load, tmp_path, monkeypatch):
     monkeypatch.setenv("KAFKA_USER", "0123: #no")
     (tmp_path / "password").write_text("p$ss${WORD}\n")
-    sasl = f"  sasl:\n    mechanism: ${{MECHANISM:-PLAIN}}\n    username: ${{KAFKA_USER}}\n    password: ${{file:{tmp_path}/password}}\n"
+    sasl = "  sasl:\n    mechanism: ${MECHANISM:-PLAIN}\n    username: ${KAFKA_USER}\n"
+    sasl += f"    password: ${{file:{tmp_path}/password}}\n"
     kafka = load(BASE + sasl).kafka
     assert (kafka.sasl.username, kafka.sasl.password.get_secret_value()) == ("0123: #no", "p$ss${WORD}")
     assert "p$ss" not in repr(kafka)

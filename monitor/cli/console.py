@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from monitor.cli.logs import configure_logs
+from monitor.config_file import read_config
 from monitor.errors import MonitorError
 from monitor.export.wording import printable
-from monitor.settings import load_settings
+from monitor.settings import Settings
 from monitor.state.archive import models_in, read_archive, write_archive
 from monitor.stream.commands import Verb
 from monitor.stream.remote import Answer, Remote
@@ -19,7 +20,9 @@ _NAMED = 10
 class Console:
     def __init__(self, config: Path, timeout: float) -> None:
         configure_logs()
-        self._remote, self._timeout = Remote(load_settings(config), timeout), timeout
+        # An operator need not have the receivers' secrets.
+        settings = read_config(config, Settings, skip=("notify", "http"))
+        self._remote, self._timeout = Remote(settings, timeout), timeout
 
     def list_keys(self, as_json: bool) -> None:
         answer = self._remote.order("list")

@@ -1,7 +1,7 @@
 """`run` on a real broker, with the default detector and guarantees.
 
-`python -m tests.benchmarks.stream PART...` picks among speed, latency, restore, wide, workers, flood and soak.
-The soak takes 30 minutes, and runs only when named.
+`python -m tests.benchmarks.stream PART...` picks among speed, latency, restore, wide, workers and flood.
+The part `soak` takes 30 minutes, and runs only when named.
 """
 
 import json
@@ -142,7 +142,7 @@ def speed(bootstrap):
                 rig.configure(kafka={"client": client})
                 cost[client, size] = usage_until_caught_up(rig, rig.spawn(), group)
     print(
-        "| `run`, JSON, 8 features, 1,000 keys | Records | Per CPU-second | Quix Streams | Ratio |\n|---|---|---|---|---|"
+        "| 8 features, 1,000 keys | Records | Per CPU-second | Quix Streams | Ratio |\n|---|---|---|---|---|"
     )
     for client in CLIENTS:
         for size in sizes[1:]:
@@ -186,8 +186,8 @@ def under_load(rig, plant, rate, seconds, faults_per_second):
 def loaded(bootstrap, keys, features, rate, seconds, faults_per_second):
     plant = Plant(keys, features)
     print(
-        f"| {keys:,} keys, {features} features, {rate:,} records/s, {seconds} s | Alerts | Median latency | 99% "
-        "| CPU | Peak memory | State written |\n|---|---|---|---|---|---|---|"
+        f"| {keys:,} keys, {features} features, {rate:,} records/s, {seconds} s | Alerts "
+        "| Median latency | 99% | CPU | Peak memory | State written |\n|---|---|---|---|---|---|---|"
     )
     for client in CLIENTS:
         with rigged(bootstrap, plant, client) as rig:

@@ -1,4 +1,4 @@
-"""TLS, SASL and ACLs, on a broker that demands them. The monitor's user has only what docs/security.md lists."""
+"""TLS, SASL and ACLs, on a broker that demands them. The monitor has only what docs/security.md lists."""
 
 import base64
 import json
@@ -49,7 +49,8 @@ def guarded(java, tmp_path_factory):
         "listener.name.ssl.ssl.client.auth": "required",
         "ssl.principal.mapping.rules": "RULE:.*CN=([a-z]+).*/$1/",
         "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512,OAUTHBEARER",
-        f"{listener}.plain.sasl.jaas.config": f'{modules}.plain.PlainLoginModule required user_monitor="{PASSWORD}";',
+        f"{listener}.plain.sasl.jaas.config": f"{modules}.plain.PlainLoginModule required "
+        f'user_monitor="{PASSWORD}";',
         f"{listener}.scram-sha-512.sasl.jaas.config": f"{modules}.scram.ScramLoginModule required;",
         f"{listener}.oauthbearer.sasl.jaas.config": f"{modules}.oauthbearer.OAuthBearerLoginModule required "
         'unsecuredLoginStringClaim_sub="broker";',
