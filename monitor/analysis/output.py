@@ -20,6 +20,22 @@ def check_target(option: str, path: Path, others: Iterable[Path | None], may_rep
         raise MonitorError(f"{path} exists. Give another {option}, or --force to replace it")
 
 
+def refuse_existing(path: Path) -> None:
+    if os.path.lexists(path):
+        raise MonitorError(f"{path} exists. Name a new file with --output")
+    check_target("--output", path, (), may_replace=False)
+
+
+def create_text(path: Path, text: str, like: Path | None) -> None:
+    """Write a new file. What it copies from `like` may be secret, so it gets no more readers."""
+    mode = like.stat().st_mode & 0o666 | 0o600 if like else 0o666
+    try:
+        with open(path, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(text)
+    except OSError as error:
+        raise MonitorError(f"cannot write {path}: {error.strerror}") from None
+
+
 def write_text(path: Path, text: str) -> None:
     try:
         path.write_text(text, encoding="utf-8", errors="backslashreplace")

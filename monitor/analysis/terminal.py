@@ -1,4 +1,4 @@
-"""Tables and sentences for a terminal, in which text from the data can neither move the cursor nor be markup."""
+"""Tables and sentences for a terminal, in which text from the data cannot move the cursor."""
 
 from collections.abc import Iterable, Sequence
 
@@ -9,6 +9,10 @@ _WIDEST_NAME = 60
 
 def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def paragraphs(sections: Iterable[Iterable[str]]) -> str:
+    return "\n\n".join(filter(None, ("\n".join(map(printable, lines)) for lines in sections)))
 
 
 def short(name: str, most: int = _WIDEST_NAME) -> str:

@@ -35,10 +35,13 @@ Encoding = Annotated[str | None, _option("For text that is not Unicode or Window
 HeaderLine = Annotated[int | None, _option("The line with the column names, from 1.", "N")]
 Sheet = Annotated[str | None, _option("The sheet of an xlsx workbook.", "NAME")]
 DayFirst = Annotated[bool | None, _option("How to read 01/02/2024.", None, "--day-first/--month-first")]
+TimeUnit = Annotated[str | None, _option("Of times that are numbers: s, ms, us, ns or excel.", "UNIT")]
 Timezone = Annotated[str | None, _option("For times that name no zone. Default: UTC.", "ZONE")]
 
 _SECTIONS = {
-    **dict.fromkeys(("key", "time", "features", "ignore", "day_first", "timezone"), ("records",)),
+    **dict.fromkeys(
+        ("key", "time", "features", "ignore", "day_first", "time_unit", "timezone"), ("records",)
+    ),
     **dict.fromkeys(("delimiter", "decimal", "encoding", "header_line", "sheet"), ("records", "file")),
     **dict.fromkeys(("warmup", "method"), ("detector",)),
 }

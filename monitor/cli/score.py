@@ -35,6 +35,7 @@ def score(
     header_line: options.HeaderLine = None,
     sheet: options.Sheet = None,
     day_first: options.DayFirst = None,
+    time_unit: options.TimeUnit = None,
     timezone: options.Timezone = None,
 ) -> None:
     """Score the records in files or a pipe, and list the incidents."""
@@ -50,7 +51,7 @@ def score(
     settings = options.file_settings(
         config, key=key, time=time, features=features, ignore=ignore, warmup=warmup, method=method,
         delimiter=delimiter, decimal=decimal, encoding=encoding, header_line=header_line, sheet=sheet,
-        day_first=day_first, timezone=timezone,
+        day_first=day_first, time_unit=time_unit, timezone=timezone,
     )  # fmt: skip
     _score(files, output, settings, state)
 

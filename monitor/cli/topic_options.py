@@ -37,7 +37,7 @@ def kafka_settings(config: Path | None, topic: str | None, servers: str | None) 
     # The other sections may refer to secrets that only the running monitor has.
     others = Settings.model_fields.keys() - {"kafka"}
     known = read_config(config, OnlyKafka, skip=others).kafka if config else None
-    if not (topic := topic or (known and known.topic)):
+    if not (topic := topic or (known.topic if known else None)):
         raise MonitorError("name a file, or a topic with --topic or in the `kafka:` section of a --config")
     try:
         address = servers or (known.bootstrap_servers if known else LOCAL_BROKER)

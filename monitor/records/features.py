@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
+from unicodedata import normalize
 
 from monitor.errors import MonitorError
 from monitor.records.cells import ABSENT, is_flag, is_missing, number
@@ -51,7 +52,7 @@ class Sample:
 
 def fold(name: str) -> str:
     """Return what is left of a name without letter case and spacing."""
-    return "_".join(name.replace("_", " ").casefold().split())
+    return "_".join(normalize("NFKC", name).replace("_", " ").casefold().split())
 
 
 def listed(names: Sequence[str], most: int = _LISTED) -> str:

@@ -48,7 +48,7 @@ class RecordsSettings(Section):
     """A field, or a template such as `{site}/{unit}`. By default, the Kafka key."""
     key_pattern: Pattern | None = None
     time: Name | None = None
-    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+    time_unit: Literal["s", "ms", "us", "ns", "excel"] | None = None
     time_format: Name | None = None
     day_first: bool | None = None
     timezone: Zone = "UTC"

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
 from typing import Any
+from unicodedata import normalize
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -22,6 +23,7 @@ _UNITS = np.array(list(_NANOSECONDS.values()))
 # Each unit's numbers from 1973 on are larger than the next coarser unit's for any year in range.
 _UNIT_STARTS = np.array([1e11, 1e14, 1e17])
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_SERIAL_START = datetime(1899, 12, 30)
 _MICROSECOND = timedelta(microseconds=1)
 _LONGEST = 64
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?", re.ASCII)
@@ -35,10 +37,12 @@ class AmbiguousDateError(ValueError):
 
 class TimeReader:
     def __init__(self, settings: RecordsSettings) -> None:
-        self.format = settings.time_format
+        self._is_serial = settings.time_unit == "excel"
+        self.format = "45362.5" if self._is_serial else settings.time_format
+        """Set where numbers and ISO 8601 are not to be taken as they look."""
         self.timezone = settings.timezone
         self._zone: tzinfo = UTC if settings.timezone == "UTC" else ZoneInfo(settings.timezone)
-        self._unit = settings.time_unit and _NANOSECONDS[settings.time_unit]
+        self._unit = _NANOSECONDS.get(settings.time_unit or "")
         self._day_first = settings.day_first
 
     def from_numbers(self, numbers: NDArray[Any]) -> Longs:
@@ -86,10 +90,13 @@ class TimeReader:
         return None
 
     def _instant(self, cell: object) -> int:
-        if self.format and type(cell) in (str, int):
+        if self._is_serial and type(cell) in (str, int, float):
+            days = float(str(cell).replace(",", "."))
+            cell = _SERIAL_START + timedelta(milliseconds=round(days * 86_400_000))
+        elif self.format and type(cell) in (str, int):
             cell = datetime.strptime(str(cell).strip(), self.format)
         elif isinstance(cell, str):
-            cell = self._parse(cell.strip())
+            cell = self._parse(normalize("NFKC", cell).strip())
         if isinstance(cell, datetime):
             return (
                 ((cell if cell.tzinfo else cell.replace(tzinfo=self._zone)) - _EPOCH) // _MICROSECOND * 1000

@@ -1,12 +1,17 @@
 """Histories for the tests, and the ways to put them through a backtest."""
 
 import csv
-import subprocess
-import sys
+import json
+import uuid
+from contextlib import closing
 
 import numpy as np
+from kafka import KafkaAdminClient, KafkaProducer
+from kafka.admin import NewTopic
+from typer.testing import CliRunner
 
 from monitor.analysis.backtest.run import Extras, History, run_backtest
+from monitor.cli.main import app
 from monitor.detect.settings import DetectorSettings
 from monitor.pipeline import Pipeline
 from monitor.records.settings import RecordsSettings
@@ -47,6 +52,26 @@ def write_fleet(path, batch):
 
 
 def command(*arguments, **options):
-    """Run the installed command, as a user does."""
-    call = [sys.executable, "-m", "monitor", *map(str, arguments)]
-    return subprocess.run(call, capture_output=True, text=True, timeout=170, **options)
+    """Return what a command printed. A user's error comes out as the MonitorError that `main` would print."""
+    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
+    assert done.exit_code == 0, done.output
+    return done.stdout
+
+
+def figures(*arguments, **options):
+    return json.loads(command("backtest", "--json", *arguments, **options))
+
+
+def fill_topic(bootstrap, messages, partitions=3):
+    """Write (key, payload, Kafka timestamp or None, partition or None) to a new topic, and return its name."""
+    topic = f"history-{uuid.uuid4().hex[:8]}"
+    with closing(KafkaAdminClient(bootstrap_servers=bootstrap)) as admin:
+        admin.create_topics([NewTopic(topic, partitions, 1, topic_configs={"retention.ms": "-1"})])
+    with closing(KafkaProducer(bootstrap_servers=bootstrap, linger_ms=50)) as producer:
+        sent = [
+            producer.send(topic, payload, key, timestamp_ms=stamp, partition=partition)
+            for key, payload, stamp, partition in messages
+        ]
+        producer.flush()
+    assert all(each.succeeded() for each in sent)
+    return topic

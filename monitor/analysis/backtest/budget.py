@@ -99,8 +99,8 @@ def tune(budget: Budget, first: Replay, start: float, run: Callable[[float], Ite
     trials.sort(key=lambda trial: trial.sensitivity)
     if not (fitting := [trial.sensitivity for trial in trials if trial.fits]):
         raise MonitorError(
-            f"--budget {budget.text} allows {allowed:,} in this history, but even the lowest sensitivity opens "
-            f"{trials[0].incidents:,}. Look for a missing mode or transform with `outlier-monitor init`"
+            f"--budget {budget.text} allows {allowed:,} in this history, but even the lowest sensitivity "
+            f"opens {trials[0].incidents:,}. Look for a missing mode or transform with `outlier-monitor init`"
         )
     return Tuning(budget.text, allowed, fitting[-1], trials)
 

@@ -45,4 +45,4 @@ def _ranks(key: Codes, score: Floats) -> Ranks:
     bits = (np.clip(score, -largest, largest).astype(np.float32) + np.float32(0)).view(np.uint32)
     # The bits of a positive float ascend with it, and those of a negative one descend.
     descending = np.where(bits >> 31, bits, bits ^ np.uint32(2**31 - 1))
-    return key.astype(np.uint64) << _SCORE_BITS | descending
+    return np.asarray(key.astype(np.uint64) << _SCORE_BITS | descending)

@@ -56,7 +56,7 @@ class Replay:
         return (last - first) / DAY
 
     def progress(self, scored: Rows) -> Floats:
-        """Return how far into the history each row lies, from 0 to 1: by time or, without any, by position."""
+        """Return how far into the history each row lies, from 0 to 1: by time, or else by position."""
         if self.period.days:
             return np.minimum(self.period.elapsed(scored.time) / (self.period.days * DAY), 1)
         return scored.position / max(self.last_position, 1)
@@ -172,4 +172,5 @@ class _Recorder:
                 f"and a model first needs a warm-up {warmup}of its own. Give more history, or lower --warmup"
             )
         cause = self._first_rejection.detail if self._first_rejection else usual.label.replace("_", " ")
-        return f"nothing was scored: {records[usual]:,} of {records.sum():,} records were {usual.outcome} ({cause})"
+        count = f"{records[usual]:,} of {records.sum():,}"
+        return f"nothing was scored: {count} records were {usual.outcome} ({cause})"

@@ -138,6 +138,6 @@ def _number(numbers: Slots, names: Sequence[str], codes: Codes | None, rows: int
     known = numbers.find(names)
     if (known < 0).any():
         for code in np.flatnonzero((known < 0) & (np.bincount(codes + 1, minlength=len(names) + 1)[1:] > 0)):
-            name = names[code]
+            name = names[int(code)]
             known[code] = numbers.of[name] if name in numbers.of else numbers.add(name)
     return np.append(known, np.int32(-1))[codes]

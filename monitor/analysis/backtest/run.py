@@ -1,4 +1,4 @@
-"""A whole backtest: the replay, then whichever of the search, the comparison and the report were asked for."""
+"""A whole backtest: the replay, and the search, the comparison and the report if they are wanted."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator

@@ -10,7 +10,7 @@ from monitor.analysis.backtest.compare import Comparison
 from monitor.analysis.backtest.incidents import Incident
 from monitor.analysis.backtest.labels import Quality
 from monitor.analysis.backtest.summary import Summary
-from monitor.analysis.terminal import counted, figure, percent, printable, short, table
+from monitor.analysis.terminal import counted, figure, paragraphs, percent, short, table
 from monitor.types import rfc3339
 
 _MOST_KEYS, _MOST_DAYS, _MOST_INCIDENTS, _KEYS_A_DAY = 20, 31, 10, 5
@@ -24,7 +24,7 @@ def describe(summary: Summary, incidents: Sequence[Incident]) -> str:
         sections.append(_comparison(summary.comparison))
     if summary.budget:
         sections.append(_budget(summary.budget))
-    return "\n\n".join(filter(None, ("\n".join(map(printable, lines)) for lines in sections)))
+    return paragraphs(sections)
 
 
 def _clock(time: str | None) -> str:
@@ -156,5 +156,5 @@ def _budget(tuning: Tuning) -> Iterator[str]:
             for trial in tuning.trials
         ),
     )
-    yield f"The figures above are for {tuning.sensitivity:g}. To keep it, put this under `detector:` in the config:"
+    yield f"The figures above are for {tuning.sensitivity:g}. To keep it, put this under `detector:`"
     yield f"  sensitivity: {tuning.sensitivity:g}"

@@ -49,6 +49,11 @@ def clustered(values: Floats) -> list[float]:
 
 
 def _rounded(edges: Floats, values: Floats) -> list[float]:
-    """Drop the digits that mean nothing at the scale of the values."""
-    digits = 2 - int(np.floor(np.log10(np.ptp(values) or 1.0)))
-    return sorted({round(float(edge), digits) for edge in edges})
+    """Keep three digits of each edge, or as many more as it takes to leave the values in their bins."""
+
+    def rounded(edge: float) -> float:
+        below = np.mean(values < edge)
+        shorter = (float(f"{edge:.{digits}g}") for digits in range(3, 18))
+        return next(each for each in shorter if abs(np.mean(values < each) - below) < 0.005)
+
+    return sorted({rounded(edge) for edge in edges if edge > values.min()})

@@ -1,7 +1,7 @@
 """Say what each column is, and so whether and how a model should see it.
 
-Only a measurement suits a covariance as it stands. An id, a flag, a counter or an angle would open an incident
-at every turn.
+Only a measurement suits a covariance as it stands. An id, a flag, a counter or an angle would open an
+incident at every turn.
 """
 
 import keyword
@@ -50,6 +50,11 @@ class Finding:
     def is_feature(self) -> bool:
         return self.role in ("measurement", "counter", "angle")
 
+    @property
+    def feature(self) -> str:
+        """The name that alerts will use."""
+        return f"{self.name}_rate" if self.role == "counter" else self.name
+
 
 def operand(name: str) -> str:
     """Return a field's name as an expression must spell it.
@@ -67,10 +72,10 @@ def is_label(column: Column) -> bool:
     return column.is_named(_LABEL_WORDS) and (column.distinct <= 2 or len(column.words) == 1)
 
 
-def examine(column: Column, table: Table, healthy: Column) -> Finding:
+def examine(column: Column, table: Table, healthy: Column, is_named_label: bool) -> Finding:
     """`healthy` is the same column without the rows that are labelled as faults."""
     known = column.values[column.present]
-    role, reason = _role(column, table)
+    role, reason = _role(column, table, is_named_label)
     finding = Finding(column.name, role, 1 - len(known) / len(table), column.distinct)
     notes = [reason] if reason else []
     if column.texts is None and len(known):
@@ -92,12 +97,12 @@ def examine(column: Column, table: Table, healthy: Column) -> Finding:
     return replace(finding, notes=tuple(notes))
 
 
-def _role(column: Column, table: Table) -> tuple[Role, str]:
+def _role(column: Column, table: Table, is_named_label: bool) -> tuple[Role, str]:
     present = int(column.present.sum())
     if present <= _LEAST_PRESENT * len(table):
         return "empty", f"in only {percent(present / len(table))} of the records" if present else ""
-    if is_label(column):
-        return "label", "named like one"
+    if is_named_label or is_label(column):
+        return "label", "" if is_named_label else "named like one"
     if column.distinct == 1:
         return "constant", ""
     if present >= 5 * table.keys and determines(table.key[column.present], column.codes[column.present]):
@@ -125,7 +130,7 @@ def _role_of_numbers(column: Column, table: Table) -> tuple[Role, str]:
     if (step > 0).sum() >= min(_LEAST_STEPS, max(len(step), 3)):
         # A counter that falls has been reset, so it falls far and seldom.
         resets = step < 0
-        if known.min() >= 0 and resets.mean() < 0.05 and (after[resets] < before[resets] / 2).all():
+        if known.min() >= 0 and resets.sum() < (step > 0).sum() / 5 and (after[resets] < before[resets] / 2).all():
             if _is_clockwork(column, table, step, resets):
                 return "id", "it counts the records or the time"
             return "counter", f"reset {counted(int(resets.sum()), 'time')}" if resets.any() else ""

@@ -1,7 +1,7 @@
 """Find the columns that say whose record it is, and when it was taken."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
@@ -20,13 +20,7 @@ _EPOCH_SECONDS = 10**8
 """A smaller number in a time column counts from the start of something, in an unknown unit."""
 _RECENT = 10**9 * SECOND, 25 * 10**8 * SECOND
 _LEAST_ROWS_OF_A_KEY = 3
-_MOST_KEY_FIELDS = 3
-
-
-@dataclass(frozen=True, slots=True)
-class Clock:
-    field: str
-    times: Longs
+_MOST_KEY_FIELDS, _MOST_TRIED = 3, 7
 
 
 def read_times(column: Column, reader: TimeReader) -> Longs:
@@ -47,7 +41,7 @@ def _read(text: str, reader: TimeReader, field: str) -> int:
         return NO_TIME
 
 
-def find_time(columns: Sequence[Column], reader: TimeReader) -> Clock | None:
+def find_time(columns: Sequence[Column], reader: TimeReader) -> Column | None:
     """Of the columns that hold times, return the finest. Of several as fine, the first."""
     clocks = []
     for column in columns:
@@ -55,7 +49,7 @@ def find_time(columns: Sequence[Column], reader: TimeReader) -> Clock | None:
             times = read_times(column, reader)
             if (times != NO_TIME).mean() > 0.5:
                 fineness = np.log10(column.distinct).round()
-                clocks.append(((column.is_named(CLOCK_WORDS), fineness), Clock(column.name, times)))
+                clocks.append(((column.is_named(CLOCK_WORDS), fineness), column))
     return max(clocks, key=lambda pair: pair[0])[1] if clocks else None
 
 
@@ -72,27 +66,25 @@ def _could_be_time(column: Column, reader: TimeReader) -> bool:
     return column.words in (["t"], ["at"], ["when"]) and _RECENT[0] < times.min() <= times.max() < _RECENT[1]
 
 
-def find_key(columns: Sequence[Column], time: Longs, known: Longs) -> list[Column]:
-    """Return the columns that split the rows into series, beyond the split that is `known`.
+def find_key(columns: Sequence[Column], time: Longs, known: Longs, sensor: Longs) -> list[Column]:
+    """Return the columns that split the rows into series, beyond the `known` key and the `sensor`.
 
     The evidence is that time only moves on within a series. Where that tells nothing, the name decides.
     """
-    candidates = [column for column in columns if _could_be_key(column)]
-    chosen: list[Column] = []
-    while candidates and len(chosen) < _MOST_KEY_FIELDS:
-        disorder = _disorder(known, time)
-        left = {column.name: _disorder(combined(known, column.codes), time) for column in candidates}
-        helpful = [
-            column
-            for column in candidates
-            if left[column.name] < disorder * (0.9 if _rank_of_name(column) else 0.01)
-        ]
-        if not helpful:
-            break
-        chosen.append(min(helpful, key=lambda it: (left[it.name], -_rank_of_name(it), it.distinct)))
-        known = combined(known, chosen[-1].codes)
-        candidates = [column for column in candidates if column is not chosen[-1]]
-    if chosen or known.max() > known.min():
+    candidates = sorted(filter(_could_be_key, columns), key=lambda column: -_rank_of_name(column))[:_MOST_TRIED]
+    start = combined(known, sensor)
+    chosen: tuple[Column, ...] = ()
+    least = _disorder(start, time)
+    for size in range(1, _MOST_KEY_FIELDS + 1):
+        better = []
+        for group in combinations(candidates, size) if least else ():
+            key = combined(start, *(column.codes for column in group))
+            # Any column splits ties a little, so one without a telling name has to split them all.
+            needed = least * (0.9 if size == 1 and _rank_of_name(group[0]) else 0.01)
+            if key.max() < len(key) / _LEAST_ROWS_OF_A_KEY and (left := _disorder(key, time)) < needed:
+                better.append((left, group))
+        least, chosen = min(better, key=lambda pair: pair[0], default=(least, chosen))
+    if chosen or known.any():
         return [column for column in columns if any(column is each for each in chosen)]
     named = [column for column in candidates if _rank_of_name(column)]
     if not named and (time == NO_TIME).all():
@@ -101,9 +93,14 @@ def find_key(columns: Sequence[Column], time: Longs, known: Longs) -> list[Colum
 
 
 def _could_be_key(column: Column) -> bool:
-    is_repeated = column.distinct <= max(len(column.values) / _LEAST_ROWS_OF_A_KEY, 1)
-    is_name = column.texts is not None or column.is_whole
-    return is_name and is_repeated and column.present.mean() > 0.95 and not is_label(column)
+    is_repeated = column.distinct <= len(column.values) / _LEAST_ROWS_OF_A_KEY
+    if not is_repeated or column.present.mean() < 0.95 or is_label(column):
+        return False
+    if column.texts is not None or (column.is_whole and _rank_of_name(column)):
+        return True
+    # The numbers of machines come up about equally often, and those of a reading do not.
+    counts = np.bincount(column.codes[column.present])
+    return column.is_whole and column.distinct > 1 and bool(2 * counts.min() > counts.max())
 
 
 def _rank_of_name(column: Column) -> int:

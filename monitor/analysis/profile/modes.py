@@ -6,6 +6,7 @@ it again and again; with less evidence it is a proposal.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -28,8 +29,13 @@ class ModeChoice:
     field: str
     edges: list[float] | None
     reason: str
-    certain: bool = False
-    is_flag: bool = False
+    certain: bool
+    codes: Longs
+    """The mode of each row."""
+
+    @property
+    def section(self) -> dict[str, Any]:
+        return {"field": self.field} | ({"bins": self.edges} if self.edges else {})
 
 
 def find_modes(table: Table, findings: Sequence[Finding]) -> list[ModeChoice]:
@@ -44,7 +50,7 @@ def find_modes(table: Table, findings: Sequence[Finding]) -> list[ModeChoice]:
         if finding.role in ("flag", "category"):
             codes = column.codes
         elif finding.role == "measurement" and (edges := _edges(column)):
-            codes = np.where(column.present, np.searchsorted(edges, column.values, "right"), -1)
+            codes = _binned(column, edges)
         else:
             continue
         others = {name: values for name, values in measured.items() if name != column.name}
@@ -55,12 +61,13 @@ def find_modes(table: Table, findings: Sequence[Finding]) -> list[ModeChoice]:
         visits = _visits(table, codes)
         if effect < (_LEAST_EFFECT_OF_STEPS if is_coarse else _LEAST_EFFECT):
             continue
-        if edges and len(table) < _LEAST_STAY * len(visits):
+        # Levels that flicker are noise, and one step from a level to another is a change.
+        if edges and not 2 * table.keys < len(visits) <= len(table) / _LEAST_STAY:
             continue
         what = "its clustered levels explain" if edges else "it explains"
         reason = f"{what} {percent(effect)} of the variance of {moved}"
         certain = finding.missing < 0.01 and _recurs(table, codes, visits)
-        choice = ModeChoice(column.name, edges, reason, certain, finding.role == "flag")
+        choice = ModeChoice(column.name, edges, reason, certain, codes)
         # A field that states the mode is better than one that betrays it.
         ranked.append(((certain, not edges, effect), choice))
     return [choice for _, choice in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
@@ -70,8 +77,12 @@ def _edges(column: Column) -> list[float]:
     return bins.clustered(column.values[column.present]) if column.present.sum() >= 200 else []
 
 
+def _binned(column: Column, edges: list[float]) -> Longs:
+    return np.where(column.present, np.searchsorted(edges, column.values, "right"), -1)
+
+
 def _effect(table: Table, codes: Longs, measured: dict[str, Floats]) -> tuple[float, str]:
-    """Return the largest share of a measurement's variance within keys that lies between modes, and its name."""
+    """Return the largest share of a measurement's variance that the modes explain, and its name."""
     group = combined(table.key, codes)
     # Small groups explain variance by chance, which this takes back out.
     chance = min((group.max() + 1 - table.keys) / max(len(table) - table.keys, 1), 0.999)
@@ -104,4 +115,6 @@ def binned(column: Column, count: int = 4) -> ModeChoice:
         values
     ):
         edges, method = bins.equal_frequency(values, count), "equal frequency"
-    return ModeChoice(column.name, edges, f"bins of {method} straighten its curved relations")
+    return ModeChoice(
+        column.name, edges, f"bins of {method} straighten its curved relations", False, _binned(column, edges)
+    )

@@ -1,4 +1,4 @@
-"""Find pairs of measurements that say the same, and pairs that are related in a way no covariance can hold."""
+"""Find pairs of measurements that say the same, and pairs whose relation is curved."""
 
 from dataclasses import dataclass
 
@@ -68,7 +68,7 @@ def _pearson(points: Floats, known: np.ndarray) -> Floats:
 
 def _information_of_a_line(pearson: Floats) -> Floats:
     """Return the mutual information of Gaussians that correlate so."""
-    return -0.5 * np.log2(1 - np.minimum(pearson**2, 1 - 1e-12))
+    return np.asarray(-0.5 * np.log2(1 - np.minimum(pearson**2, 1 - 1e-12)))
 
 
 def _roughness(x: Floats, y: Floats) -> float:

@@ -1,4 +1,4 @@
-"""What goes into the report. Every part has a cap, so its size has one, whatever the length of the history."""
+"""What goes into the report. Every part has a cap, so its size has one, however long the history."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from monitor.analysis.backtest.incidents import Incident
+from monitor.analysis.backtest.labels import Fault
 from monitor.analysis.backtest.replay import Replay
 from monitor.analysis.backtest.rows import Rows
 from monitor.analysis.backtest.summary import Summary
@@ -82,10 +83,14 @@ def contents(summary: Summary, history: Replay, journal: Iterable[Rows], rate: f
                 "verdict": fault.verdict,
                 "delay": fault.delay_records,
             }
-            for fault in sorted(history.faults, key=lambda fault: fault.verdict == "caught")[:_MOST_FAULTS]
+            for fault in sorted(history.faults, key=_missed_first)[:_MOST_FAULTS]
         ],
         "names": list(map(_short, names)),
     }
+
+
+def _missed_first(fault: Fault) -> tuple[bool, tuple[int, int]]:
+    return fault.verdict == "caught", fault.start
 
 
 def _short(name: str) -> str:

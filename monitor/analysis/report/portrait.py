@@ -32,7 +32,7 @@ class Portrait:
         self._parts.append(own.take(chosen).unblamed())
 
     def chart(self, modes: list[str], false_alarm_rate: float) -> dict[str, Any] | None:
-        """Describe the key's commonest mode, by the features that it mostly has. None if too little is left."""
+        """Describe the key's commonest mode, by the features that it mostly has. None if too few."""
         rows = concatenate(self._parts)
         if not (normal := ~(rows.score > 1)).any():
             return None

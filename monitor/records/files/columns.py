@@ -24,12 +24,21 @@ from monitor.types import NO_TIME, Batch, Status
 
 log = logging.getLogger(__name__)
 
+_SERIAL_DATES = 32_874, 73_051
+"""1990 to 2100, in the days that a spreadsheet counts."""
+_CELLS_IN_A_BATCH = 1 << 21
+
 
 @dataclass(slots=True)
 class Chunk:
     frame: pl.DataFrame
     """Each column is named by its place in the header."""
     malformed: Problems = field(default_factory=dict)
+
+    def cut(self, rows: int) -> Iterator["Chunk"]:
+        for start in range(0, len(self.frame), rows):
+            problems = {row - start: why for row, why in self.malformed.items() if 0 <= row - start < rows}
+            yield Chunk(self.frame.slice(start, rows), problems)
 
 
 class Table:
@@ -54,6 +63,8 @@ class Table:
     @cached_property
     def sample(self) -> Sample:
         settings, head = self.settings, self.head
+        if not len(head):
+            raise MonitorError(f"{self.name} has a header and no rows")
         places = {name: self._place(name) for name in text_fields(settings) if name != KAFKA_KEY}
         fields = self._fields(head, places)
         wanted = wanted_rows(fields, settings, len(head))
@@ -72,6 +83,18 @@ class Table:
         if empty and not settings.features and (len(head) >= self.sample_rows or not self.reopen):
             sample.presumed = self._numeric_later(empty)
         return sample
+
+    def peek(self, rows: int) -> tuple[list[str], FrameFields]:
+        """Return the names of all columns, and their first well-formed rows. This uses up the table."""
+        places = {name or f"Unnamed: {place}": place for place, name in enumerate(self.header)}
+        frames = [self.head.clear()]
+        for chunk in self.chunks(range(len(self.header)), {}, False):
+            frames.append(chunk.frame.filter(~pl.int_range(pl.len()).is_in(list(chunk.malformed))))
+            if sum(map(len, frames)) >= rows:
+                break
+        frame = pl.concat(frames).head(rows)
+        names = [name for name, place in places.items() if self.header[place] or frame[:, place].count()]
+        return names, self._fields(frame, places)
 
     def _cells(self, column: pl.Series) -> list[Any]:
         if column.dtype.is_temporal():
@@ -129,11 +152,13 @@ class Table:
             self._hint_at_a_key(places.values())
         used = {place for place in places.values() if place >= 0}
         for chunk in self.chunks(used, types, keep_empty=not texts and len(used) == len(self.header)):
-            rows = len(chunk.frame)
-            batch = mapping.blank(0, np.arange(position, position + rows), np.full(rows, NO_TIME))
-            refuse(batch, chunk.malformed, Status.UNDECODABLE)
-            yield mapping.fill(batch, self._fields(chunk.frame, places))
-            position += rows
+            # A row of one reading grows to a row of every feature.
+            for part in chunk.cut(_CELLS_IN_A_BATCH // len(mapping.columns)):
+                rows = len(part.frame)
+                batch = mapping.blank(0, np.arange(position, position + rows), np.full(rows, NO_TIME))
+                refuse(batch, part.malformed, Status.UNDECODABLE)
+                yield mapping.fill(batch, self._fields(part.frame, places))
+                position += rows
 
     def _fields(self, frame: pl.DataFrame, places: dict[str, int]) -> FrameFields:
         columns = {
@@ -178,6 +203,12 @@ class Table:
         column = self.head[:, place]
         if column.dtype != pl.String or reader.format:
             return {}
+        numbers = column.str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls()
+        if len(numbers) and numbers.is_between(*_SERIAL_DATES).all() and not self.settings.time_unit:
+            raise MonitorError(
+                f"{self.name}, column {name!r}: {numbers[0]:g} could be seconds or a spreadsheet's date. "
+                "Set records.time_unit (--time-unit) to s or excel"
+            )
         if column.cast(pl.Int64, strict=False).count() == column.count():
             return {place: pl.Int64()} if name not in fields_in(self.settings.key) else {}
         later = self._look_ahead([place])

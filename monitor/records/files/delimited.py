@@ -15,6 +15,11 @@ from monitor.records.settings import RecordsSettings
 
 _MOST_LINES_IN_A_ROW = 50
 """Quoted cells may hold line breaks. Past this, a quote was never closed."""
+_TOTALS = [
+    spelling
+    for word in ("Total", "Totals", "Grand Total", "Subtotal", "Sum", "Average", "Mean")
+    for spelling in (word, word.lower(), word.upper(), f"{word}:")
+]
 
 
 class Delimited(Table):
@@ -24,10 +29,12 @@ class Delimited(Table):
         """Both `head` and each piece of `rest` are whole lines."""
         super().__init__(name, settings, sample_rows)
         options = settings.file
+        # Loggers pad with NUL, and leave runs of it after a power cut.
+        head, rest = head.replace("\0", ""), (piece.replace("\0", "") for piece in rest)
         lines = [f"{line}\n" for line in head.split("\n")[:-1]]
         dialect = find_dialect(lines, options, name)
         self.header, self._delimiter = dialect.header, dialect.delimiter
-        self._header_line = lines[dialect.body_line - 1]
+        self._header_line = lines[dialect.header_line]
         self._places = list(map(str, range(len(self.header))))
         self._unnamed = [place for place, name in zip(self._places, self.header, strict=True) if not name]
         body = lines[dialect.body_line :]
@@ -59,6 +66,8 @@ class Delimited(Table):
                 chunk, rest = Chunk(frame), ""
             else:
                 chunk, rest = self._split(text, needed, keep_empty, final=piece is None)
+            if 0 not in used:
+                _refuse_totals(chunk)
             if len(chunk.frame):
                 yield chunk
 
@@ -138,6 +147,13 @@ class Delimited(Table):
         return Chunk(frame.select(pl.all().replace("", None)), malformed), "".join(
             f"{line}\n" for line in lines[at:]
         )
+
+
+def _refuse_totals(chunk: Chunk) -> None:
+    """A spreadsheet's sums would be gross outliers. Where the first column is read, it refuses them itself."""
+    labels = chunk.frame["0"]
+    for row in labels.is_in(_TOTALS).arg_true():
+        chunk.malformed[row] = f"the row sums up others: it starts with {labels[row]!r}"
 
 
 def _from(lines: list[str], start: int) -> Iterator[str]:

@@ -22,8 +22,9 @@ class Dialect:
     delimiter: str
     header: list[str]
     """A column that has no heading has an empty one."""
+    header_line: int
     body_line: int
-    """The first line after the header, from 0."""
+    """Both count from 0."""
 
 
 def is_numeral(cell: str) -> bool:
@@ -38,14 +39,28 @@ def find_dialect(lines: list[str], options: FileOptions, name: str) -> Dialect:
     if not rows:
         raise MonitorError(f"{name} has no rows" + f" from line {first + 1} on" * bool(first))
     end, header = rows[0] if options.header_line else _find_header(rows, name)
+    below = [row for row in rows if row[0] > end]
+    if len(below) > 2 and _is_units(below[0][1], [cells for _, cells in below[1:]]):
+        body_line = below[0][0]
+    else:
+        body_line = end
     if header and header[0].startswith("# "):  # as numpy writes it
         header[0] = header[0][2:]
     # A delimiter at the end of each row but the header makes one more column, which is empty.
-    body = [cells for line, cells in rows if line > end]
+    body = [cells for line, cells in rows if line > body_line]
     width = _usual_width(body)[0]
     if 2 * sum(any(cells[len(header) :]) for cells in body) < len(body):
         header += [""] * (width - len(header))
-    return Dialect(delimiter, header, first + end)
+    return Dialect(delimiter, header, first + end - 1, first + body_line)
+
+
+def _is_units(cells: list[str], body: list[list[str]]) -> bool:
+    """Say whether the row under the header has words where the others have numbers, and no key or time."""
+    known = {cell for row in body for cell in row if not is_missing(cell)}
+    if any(cell in known or cell[:2].isdigit() or is_numeral(cell) for cell in cells):
+        return False
+    pairs = (pair for row in body for pair in zip(cells, row, strict=False))
+    return any(not is_missing(unit) and is_numeral(below) for unit, below in pairs)
 
 
 def _rows(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:

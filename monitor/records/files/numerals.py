@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
+from unicodedata import normalize
 
 from monitor.records.cells import number, show
 
@@ -14,11 +15,12 @@ EITHER_WAY = r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}"
 _EITHER_WAY = re.compile(EITHER_WAY)
 _ONE_WAY = {
     point: re.compile(
-        rf"[-+]?(?:\d*|[1-9]\d{{0,2}}(?:[{group} '’\xa0\u202f]\d{{3}})+)(?:[{point}]\d+)?(?:[eE][-+]?\d+)?"
+        rf"[-+]?(?:\d*|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+)(?:[{point}]\d+)?(?:[eE][-+]?\d+)?"
     )
     for point, group in (".,", ",.")
 }
 _NOT_DIGITS = re.compile(r"[^-+\deE]")
+_NEGATIVE = re.compile(r"\(([\d.,]+)\)|([\d.,]+)-")
 _HUNDREDS = re.compile(r"[-+]?[1-9]\d\d")
 
 
@@ -58,7 +60,9 @@ class Numerals:
         >>> Numerals().read("1.234,5"), Numerals.with_point(",").read("1,234")
         (1234.5, 1.234)
         """
-        plain = cell.strip().replace("−", "-")
+        plain = normalize("NFKC", cell).strip().replace("−", "-")
+        if found := _NEGATIVE.fullmatch(plain):
+            plain = f"-{found[1] or found[2]}"
         if found := _EITHER_WAY.fullmatch(plain):
             if found[1] not in self.points + self.groups:
                 raise AmbiguousNumberError(

@@ -7,7 +7,7 @@ const TIME_STEPS = [1, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 1080
   .concat([1, 2, 7, 14, 28, 91, 364].map((days) => days * DAY));
 
 const scale = (low, high, from, to) => (value) => from + ((value - low) / (high - low || 1)) * (to - from);
-const roomIn = (id) => byId(id).clientWidth - 32;
+const roomIn = (id) => Math.max(byId(id).clientWidth - 32, 220);
 const extent = (values) => values.reduce(([low, high], value) => [Math.min(low, value), Math.max(high, value)], [Infinity, -Infinity]);
 
 // A null breaks the line. Each piece starts with a step of no length, so that a lone point shows as a dot.

@@ -1,0 +1,264 @@
+"""Files as people save them give the rows of the clean one, or a message that names the cause."""
+
+import gzip
+import json
+import logging
+from datetime import datetime, timedelta
+
+import polars as pl
+import pytest
+import xlsxwriter
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from monitor.errors import MonitorError
+from monitor.records.files import input as input_module
+from monitor.records.files.source import FileSource
+from tests.records.helpers import details, listing, read, settings_of
+
+START = datetime(2023, 11, 14, 22, 13, 20)
+HEADER = ["time", "unit", "flow", "T °C"]
+ROWS = [
+    [START + timedelta(seconds=at), ("süd", "007")[at % 2], 1234.5 + at, None if at == 3 else -0.125 * at]
+    for at in range(6)
+]
+EXPECTED = [(unit, at, flow, heat) for at, (_, unit, flow, heat) in enumerate(ROWS)]
+NAMED = {"key": "unit", "time": "time"}
+
+
+def text(delimiter=",", header=HEADER, number=str, time=str, missing="", cell="{}"):
+    rows = [[time(t), unit, *(missing if x is None else number(x) for x in xs)] for t, unit, *xs in ROWS]
+    return "".join(delimiter.join(map(cell.format, row)) + "\n" for row in [header, *rows])
+
+
+def german(value):
+    return f"{value:,}".translate(str.maketrans(".,", ",."))
+
+
+CLEAN = text()
+RECORDS = [dict(zip(HEADER, [str(row[0]), *row[1:]], strict=True)) for row in ROWS]
+JSON_LINES = "".join(f"{json.dumps(record)}\n" for record in RECORDS)
+FORMS = {
+    "clean": CLEAN,
+    "semicolons": text(";"),
+    "tabs": text("\t"),
+    "bars": text("|"),
+    "aligned with spaces": text(
+        "   ", ["time", "unit", "flow", "T_°C"], time=datetime.isoformat, missing="NaN"
+    ),
+    "decimal commas": text(";", number=german),
+    "quoted decimal commas": text(number=german, cell='"{}"'),
+    "grouped thousands": text(number="{:,}".format, cell='"{}"'),
+    "accountant's negatives": text(number=lambda x: f"({-x})" if x < 0 else str(x)),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": text("\t").encode("utf-16"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "title": "Pump report, November\nInterval,1\n\n" + CLEAN,
+    "padded title": "Pump report;;;\n;;;\n" + text(";"),
+    "sep line": "sep=;\n" + text(";"),
+    "comments": "# logger 7\n" + CLEAN + "# end\n",
+    "units": CLEAN.replace("\n", "\n,,l/min,K\n", 1),
+    "blank rows": CLEAN.replace("\n", "\n\n") + ",,,\n",
+    "delimiter at line ends": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
+    "spaces and case": text(header=["TIME", "Unit", "Flow", "t °c"], cell=" {} "),
+    "spaces before quotes": text(", ", cell='"{}"'),
+    "NA": text(missing="NA"),
+    "#N/A": text(missing="#N/A"),
+    "nul padding": CLEAN + "\0" * 10,
+    "dotted dates": text(time="{:%d.%m.%Y %H:%M:%S}".format),
+    "american dates": text(time="{:%m/%d/%y %I:%M:%S %p}".format),
+    "offsets": text(time=lambda t: f"{t + timedelta(hours=1):%Y-%m-%dT%H:%M:%S}.000+01:00"),
+    "milliseconds": text(time=lambda t: (t - datetime(1970, 1, 1)) // timedelta(milliseconds=1)),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "json lines": JSON_LINES,
+    "json lines from windows": (JSON_LINES + "\n").replace("\n", "\r\n").encode("utf-16"),
+    "json list": json.dumps(RECORDS),
+    "json over lines": "\n".join(json.dumps(record, indent=2) for record in RECORDS),
+}
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(content, name="data"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return save
+
+
+@pytest.fixture(params=["whole", "in pieces"])
+def _pieces(request, monkeypatch):
+    """Read a few bytes at a time, so that every line and quote is cut somewhere."""
+    if request.param == "in pieces":
+        monkeypatch.setattr(input_module, "CHUNK", 7)
+        monkeypatch.setattr(input_module, "_HEAD", 300)
+
+
+@pytest.mark.usefixtures("_pieces")
+@pytest.mark.parametrize("form", FORMS)
+def test_an_untidy_file_reads_like_the_clean_one(save, form):
+    assert listing(*read(save(FORMS[form]), **NAMED)) == EXPECTED
+
+
+def test_parquet_with_structs_and_typed_columns(tmp_path):
+    frame = pl.DataFrame(ROWS, HEADER, orient="row").with_columns(pl.col("unit").cast(pl.Categorical))
+    frame.select("time", "unit", pl.struct("flow", "T °C").alias("s"), extra=[1]).write_parquet(
+        tmp_path / "p"
+    )
+    batches = read(tmp_path / "p", **NAMED)
+    assert (listing(*batches), batches[0].columns) == (EXPECTED, ("s.flow", "s.T °C"))
+
+
+def test_xlsx_with_a_title_and_other_sheets(tmp_path):
+    def workbook(*sheets):
+        with xlsxwriter.Workbook(tmp_path / "w", {"default_date_format": "dd/mm/yy hh:mm:ss"}) as book:
+            book.add_worksheet("Notes").write(0, 0, "Read me")
+            for sheet in map(book.add_worksheet, sheets):
+                for at, row in enumerate([["Report"], [], HEADER, *ROWS]):
+                    sheet.write_row(at + 1, 1, row)
+        return tmp_path / "w"
+
+    assert listing(*read(workbook("Data"), **NAMED)) == EXPECTED
+    with pytest.raises(MonitorError, match="--sheet"):
+        read(workbook("May", "June"), **NAMED)
+    assert listing(*read(tmp_path / "w", **NAMED, file={"sheet": "june"})) == EXPECTED
+
+
+def test_a_vast_empty_sheet_is_refused_before_it_is_loaded(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "w") as book:
+        sheet = book.add_worksheet()
+        sheet.write(0, 0, "x")
+        sheet.write(1_000_000, 16_000, 1)
+    with pytest.raises(MonitorError, match="cells"):
+        read(tmp_path / "w")
+
+
+def test_several_files_are_one_stream_whatever_their_kind_and_column_order(save):
+    swapped = "T °C;flow;time;unit\n" + "".join(f"{h or 0};{f};{t};{u}\n" for t, u, f, h in ROWS[:2])
+    batches = read(save(CLEAN, "a"), save(swapped, "b"), save(JSON_LINES, "c"), save(CLEAN * 2, "d"), **NAMED)
+    assert listing(*batches) == EXPECTED + EXPECTED[:2] + EXPECTED * 3
+    assert [position for batch in batches for position in batch.position] == list(range(26))
+
+
+def test_each_file_can_be_a_key(save):
+    paths = save("x\n1\n2\n", "a"), save('{"x": 3}\n', "b")
+    assert [row[0] for row in listing(*read(*paths, key="$file"))] == [str(paths[at]) for at in (0, 0, 1)]
+
+
+@pytest.mark.parametrize(
+    ("content", "advice", "options", "expected"),
+    [
+        ("t,x\n01/02/2024 00:00,1\n", "--day-first", {"day_first": True}, (6_745_600, 1)),
+        ('{"t": "01/02/2024", "x": 1}\n', "--day-first", {"day_first": False}, (4_153_600, 1)),
+        ("t,x\n45244.5,1\n", "--time-unit", {"time_unit": "excel"}, (-36_800, 1)),
+        ("t\tx\n\t1,234\n", "--decimal", {"file": {"decimal": ","}}, (None, 1.234)),
+        ("t;x\n;1.012\n;987\n", "--decimal", {"file": {"decimal": ","}}, (None, 1012)),
+        ("t,5\n,1\n", "--header-line", {"file": {"header_line": 1}}, (None, 1)),
+    ],
+)
+def test_an_ambiguous_file_names_the_option_that_settles_it(save, content, advice, options, expected):
+    with pytest.raises(MonitorError, match=advice):
+        read(save(content), time="t")
+    assert listing(*read(save(content), time="t", **options))[0][1:] == expected
+
+
+def test_rows_far_down_a_file_settle_dates_and_empty_columns(save):
+    path = save("t,x,late,note,never\n" + "01/02/2024,1,,,\n" * 30_000 + "13/02/2024,1,5,oiled,\n")
+    batches = read(path, time="t")
+    assert (batches[0].columns, listing(batches[0])[0]) == (("late", "x"), ("", 6_745_600, None, 1))
+
+
+@pytest.mark.usefixtures("_pieces")
+@pytest.mark.parametrize(
+    ("line", "status", "cause"),
+    [
+        ("a,broken,2,", "bad_value", "x: expected a number, got 'broken'"),
+        ("a,1", "undecodable", "2 cells"),
+        ("a,1,5,2,note", "undecodable", "5 cells"),
+        ('a,"1,2,', "undecodable", "quote"),
+        (",1,2,", "bad_key", "missing"),
+    ],
+)
+def test_a_bad_row_is_refused_alone_wherever_it_is(save, line, status, cause):
+    good = 'a,1,2,5" pipe\na,1,2,"two\nlines"\n' + "a,1,2,\n" * 700
+    batches = read(save(f"k,x,y,note\n{line}\n{good * 2}{line}\n{good}"), key="k")
+    rows = [("a", None, 1, 2)] * 702
+    assert listing(*batches) == [status, *rows, *rows, status, *rows]
+    assert [cause in detail for detail in details(*batches)] == [True, True]
+
+
+def test_a_row_of_totals_is_not_scored(save):
+    assert listing(*read(save("day,x\nMon,1\nTue,2\nTotal,3\n")))[2] == "undecodable"
+
+
+def test_columns_that_are_left_out_are_named_and_so_is_a_likely_key(save, caplog):
+    with caplog.at_level(logging.INFO, "monitor"):
+        batches = read(save(",unit,x,y,truth\n" + "0,a,1,2 bar,0\n1,b,1,3 bar,1\n" * 3), label="truth")
+    assert (batches[0].columns, batches[0].label[:2].tolist()) == (("x",), [0, 1])
+    assert "'y' (not numbers)" in caplog.text
+    assert "If 'unit' names the machine" in caplog.text
+
+
+def test_a_table_of_single_readings(save):
+    tagged = {"time": "t", "tag": {"name": "tag"}, "assemble": {"window": "1s"}, "quality": {"field": "q"}}
+    path = save("t,tag,value,q\n1700000000,b,1,Good\n1700000000,a,2,Bad\n1700000001,a,3,\n")
+    assert [row[2:] for row in listing(*read(path, **tagged))] == [(None, 1), (None, None), (3, None)]
+
+
+def test_line_protocol(save):
+    path = save("# export\npump,unit=a x=1 1700000000000000000\npump,unit=b x=2i 1700000001000000000\n")
+    assert listing(*read(path, key="tags.unit")) == [("a", 0, 1), ("b", 1, 2)]
+
+
+def test_local_times_follow_the_zone_through_a_change_of_the_clocks(save):
+    path = save("t,x\n2024-03-31 01:59:59,1\n2024-03-31 03:00:00,1\n31.03.2024 03:00:01,1\n")
+    times = [row[1] for row in listing(*read(path, time="t", timezone="Europe/Berlin"))]
+    assert times == [11_846_799, 11_846_800, 11_846_801]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("", {}, "is empty"),
+        ("x,y\n", {}, "no rows"),
+        ("1,2.5\n3,4.5\n", {}, "no header"),
+        ("flow,y\n1,2\n", {"features": ["flwo"]}, "Did you mean 'flow'"),
+        ("x,x\n1,2\n", {}, "2 columns named 'x'"),
+        (gzip.compress(CLEAN.encode())[:-20], {}, "cannot read"),
+        (b"PAR1 and no more", {}, "as Parquet"),
+        (b"PK\3\4 and no more", {}, "as an xlsx"),
+        (bytes(range(256)) + bytes(200), {}, "is not CSV|no numeric|no rows"),
+        (json.dumps(RECORDS)[:-9], {}, "record 5 is not JSON"),
+    ],
+    ids=range(10),
+)
+def test_a_file_that_cannot_be_read_says_why(save, content, options, message):
+    with pytest.raises(MonitorError, match=message):
+        read(save(content), **options)
+
+
+def test_peeking_gives_every_column(save):
+    with FileSource([save(CLEAN + "a,b,c,d,e\n")], settings_of({})) as source:
+        names, fields = source.reader.peek(100)
+    assert (names, fields.numbers(["flow"])[0].shape) == (HEADER, (6, 1))
+
+
+def test_no_damage_crashes_a_reader(save):
+    forms = [each if isinstance(each, bytes) else each.encode() for each in FORMS.values()]
+    insert = st.binary(max_size=4) | st.text(',;"\n\t-.0[]{} #', max_size=4).map(str.encode)
+
+    @settings(derandomize=True, max_examples=300, deadline=None, database=None)
+    @given(
+        st.sampled_from(forms), st.integers(0, 350), insert, st.integers(0, 400), st.sampled_from([NAMED, {}])
+    )
+    def check(content, at, new, cut, options):
+        try:
+            batches = read(save(content[:at] + new + content[at + cut :]), **options)
+        except MonitorError:
+            return
+        assert sum(batch.weight.sum() for batch in batches) == len({p for b in batches for p in b.position})
+
+    check()
