@@ -63,7 +63,7 @@ def figures(*arguments, **options):
 
 
 def fill_topic(bootstrap, messages, partitions=3):
-    """Write (key, payload, Kafka timestamp or None, partition or None) to a new topic, and return its name."""
+    """Write (key, payload, Kafka timestamp or None, partition or None) to a new topic. Return its name."""
     topic = f"history-{uuid.uuid4().hex[:8]}"
     with closing(KafkaAdminClient(bootstrap_servers=bootstrap)) as admin:
         admin.create_topics([NewTopic(topic, partitions, 1, topic_configs={"retention.ms": "-1"})])

@@ -70,9 +70,9 @@ def test_the_summary_does_not_depend_on_how_the_history_is_cut(fleet, monkeypatc
 
 def test_incidents_are_counted_by_key_and_by_the_day_on_which_they_opened():
     faults = [
-        Fault(0, "blockage", 600, 630),
-        Fault(0, "blockage", 1500, 1530),
-        Fault(1, "blockage", 1600, 1630),
+        Fault(0, "blockage", 600, 604),
+        Fault(0, "blockage", 1500, 1504),
+        Fault(1, "blockage", 1600, 1604),
     ]
     done = backtest_of(Fleet(pumps=3, faults=faults, interval=60 * SECOND).take(1841), sensitivity=0.3)
     summary = done.summary

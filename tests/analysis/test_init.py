@@ -102,7 +102,7 @@ def test_a_shift_that_does_not_recur_is_only_proposed_as_a_mode(random):
     once = (np.arange(ROWS) > 2000) & (np.arange(ROWS) < 3000)
     records, printed = init(flow=random.normal(size=ROWS) + 20 * once, y=once.astype(int))
     assert records.mode is None
-    assert "proposed: {field: \"y\"}" in printed
+    assert 'proposed: {field: "y"}' in printed
 
 
 def test_a_named_label_and_its_faults_are_left_out(random):
@@ -193,7 +193,9 @@ def influx(time, unit, values):
 
 
 def kepware(time, unit, values):
-    readings = [{"id": f"l1.{unit}.{name}", "v": v, "q": True, "t": 1000 * time} for name, v in values.items()]
+    readings = [
+        {"id": f"l1.{unit}.{name}", "v": v, "q": True, "t": 1000 * time} for name, v in values.items()
+    ]
     return [{"timestamp": 1000 * time, "values": readings}]
 
 
@@ -203,7 +205,7 @@ def senml(time, unit, values):
 
 
 def debezium(time, unit, values):
-    return [{"op": "c", "before": None, "after": {"unit": unit} | values, "ts_ms": 1000 * time}]
+    return [{"op": "c", "before": None, "after": {"unit": unit} | values, "source": {"ts_ms": 1000 * time}}]
 
 
 def listed(time, unit, values):
@@ -226,7 +228,9 @@ def test_each_usual_payload_gives_a_config_that_scores_it(shape, random):
     command("init", "dump.txt")
     found = figures("dump.txt", "--config", CONFIG, "--warmup", 20)
     assert sorted(found["features"]) == ["flow", "pressure"]
-    assert sorted((each["key"][-2:], each["scored"]) for each in found["keys"]) == [(f"p{n}", 40) for n in "123"]
+    assert sorted((each["key"][-2:], each["scored"]) for each in found["keys"]) == [
+        (f"p{n}", 40) for n in "123"
+    ]
     assert (found["end"], found["records"]["rejected"]) == ("2026-01-01T00:09:50Z", 0)
 
 
@@ -241,7 +245,7 @@ class Names(Section):
     names: dict[str, tuple[str, ...]]
 
 
-@given(st.text(st.characters(exclude_categories=["Cs"]) | st.sampled_from("${}:#\"\\ \n"), max_size=12))
+@given(st.text(st.characters(exclude_categories=["Cs"]) | st.sampled_from('${}:#"\\ \n'), max_size=12))
 def test_any_text_reads_back_from_the_yaml(tmp_path_factory, text):
     path = tmp_path_factory.getbasetemp() / "names.yaml"
     entries = [Entry(text, [text], comment=text), Entry(f"{text}!", text, active=False)]

@@ -130,7 +130,8 @@ def _role_of_numbers(column: Column, table: Table) -> tuple[Role, str]:
     if (step > 0).sum() >= min(_LEAST_STEPS, max(len(step), 3)):
         # A counter that falls has been reset, so it falls far and seldom.
         resets = step < 0
-        if known.min() >= 0 and resets.sum() < (step > 0).sum() / 5 and (after[resets] < before[resets] / 2).all():
+        falls_far = (after[resets] < before[resets] / 2).all()
+        if known.min() >= 0 and resets.sum() < (step > 0).sum() / 5 and falls_far:
             if _is_clockwork(column, table, step, resets):
                 return "id", "it counts the records or the time"
             return "counter", f"reset {counted(int(resets.sum()), 'time')}" if resets.any() else ""
@@ -139,8 +140,9 @@ def _role_of_numbers(column: Column, table: Table) -> tuple[Role, str]:
 
 def _is_clockwork(column: Column, table: Table, step: Floats, resets: np.ndarray) -> bool:
     """Return whether a rising number has no rate worth watching."""
-    if column.is_named(CLOCK_WORDS) or (column.is_whole and np.ptp(column.values[column.present]) < len(table)
-                                         and column.distinct == column.present.sum()):  # fmt: skip
+    known = column.values[column.present]
+    numbers_the_rows = column.is_whole and np.ptp(known) < len(table) and column.distinct == len(known)
+    if numbers_the_rows or column.is_named(CLOCK_WORDS):
         return True
     rates = [step[~resets]]
     if (table.time != NO_TIME).all():

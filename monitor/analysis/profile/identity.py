@@ -1,6 +1,7 @@
 """Find the columns that say whose record it is, and when it was taken."""
 
 from collections.abc import Sequence
+from heapq import nlargest
 from itertools import combinations
 
 import numpy as np
@@ -71,7 +72,7 @@ def find_key(columns: Sequence[Column], time: Longs, known: Longs, sensor: Longs
 
     The evidence is that time only moves on within a series. Where that tells nothing, the name decides.
     """
-    candidates = sorted(filter(_could_be_key, columns), key=lambda column: -_rank_of_name(column))[:_MOST_TRIED]
+    candidates = nlargest(_MOST_TRIED, filter(_could_be_key, columns), key=_rank_of_name)
     start = combined(known, sensor)
     chosen: tuple[Column, ...] = ()
     least = _disorder(start, time)
