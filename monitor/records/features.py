@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 _CLOCK_OR_COUNTER = re.compile(
     r"[_@]*((event|source|unix|epoch)?_?(time|ts|timestamp|datetime|date|epoch)_?(s|ms|us|ns|utc)?)"
-    r"|unnamed: \d+"
+    r"|unnamed:_\d+"
 )
 _LISTED = 12
 SAMPLE_ROWS = 1000
@@ -40,7 +40,7 @@ class Sample:
     descriptive: list[str] = field(default_factory=list)
     """Fields that the format says are no measurements."""
     presumed: list[str] = field(default_factory=list)
-    """Columns that are empty here and are taken to hold numbers later."""
+    """Columns taken to hold numbers, though they are empty here or their decimal mark is in doubt."""
 
     def aligned(self, name: str) -> list[Any]:
         """Return a field's value in every row, or ABSENT."""
@@ -89,13 +89,13 @@ def sample_fields(settings: RecordsSettings, sample: Sequence[Messages]) -> Samp
     return found
 
 
-def count_numbers(cells: Sequence[Any], read: Callable[[Any], float] = number) -> tuple[int, int]:
+def count_numbers(cells: Sequence[Any]) -> tuple[int, int]:
     """Return how many of the cells are numbers, and how many are something else. Missing ones are neither."""
     numbers = others = 0
     for cell in cells:
         if not is_missing(cell):
             try:
-                read(cell)
+                number(cell)
                 is_number = not is_flag(cell)
             except ValueError:
                 is_number = False

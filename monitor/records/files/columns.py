@@ -16,7 +16,7 @@ from monitor.records.cells import is_flag, is_missing
 from monitor.records.features import SAMPLE_ROWS, Sample, count_numbers, fold, listed
 from monitor.records.fields import Problems
 from monitor.records.files.frames import FrameFields
-from monitor.records.files.numerals import AmbiguousNumberError, Numerals
+from monitor.records.files.numerals import Numerals
 from monitor.records.mapping import Mapping, compose, fields_in, refuse, text_fields, wanted_rows
 from monitor.records.settings import FILE_NAME, KAFKA_KEY, RecordsSettings
 from monitor.records.times import TimeReader
@@ -61,6 +61,10 @@ class Table:
         raise NotImplementedError
 
     @cached_property
+    def _names(self) -> list[str]:
+        return [name or f"Unnamed: {place}" for place, name in enumerate(self.header)]
+
+    @cached_property
     def sample(self) -> Sample:
         settings, head = self.settings, self.head
         if not len(head):
@@ -75,18 +79,20 @@ class Table:
                 if wanted[row] and (tag := tags.at(row)):
                     sample.cells[tag].append(value)
             return sample
-        for place, name in enumerate(self.header):
+        for place, name in enumerate(self._names):
             cells = self._cells(head[:, place].filter(wanted))
-            if name or any(count_numbers(cells)):
-                sample.cells[name or f"Unnamed: {place}"] = cells
+            if self.header[place] or any(count_numbers(cells)):
+                sample.cells[name] = cells
+            if 2 * len(self._doubts(cells)) >= count_numbers(cells)[1] > 0:
+                sample.presumed.append(name)
         empty = [name for name, cells in sample.cells.items() if all(map(is_missing, cells))]
         if empty and not settings.features and (len(head) >= self.sample_rows or not self.reopen):
-            sample.presumed = self._numeric_later(empty)
+            sample.presumed += self._numeric_later(empty)
         return sample
 
     def peek(self, rows: int) -> tuple[list[str], FrameFields]:
         """Return the names of all columns, and their first well-formed rows. This uses up the table."""
-        places = {name or f"Unnamed: {place}": place for place, name in enumerate(self.header)}
+        places = {name: place for place, name in enumerate(self._names)}
         frames = [self.head.clear()]
         for chunk in self.chunks(range(len(self.header)), {}, False):
             frames.append(chunk.frame.filter(~pl.int_range(pl.len()).is_in(list(chunk.malformed))))
@@ -145,7 +151,8 @@ class Table:
             place: kind for place, kind in types.items() if place not in map(places.get, texts + optional)
         }
         for name in numbers:
-            self._refuse_doubtful_numbers(name, places[name])
+            if doubts := self._doubts(self._cells(self.head[:, places[name]])):
+                raise MonitorError(f"{self.name}, column {name!r}: {doubts[0]}")
         if settings.time:
             types |= self._settle_times(settings.time, places[settings.time], mapping.time_reader)
         if not key:
@@ -174,7 +181,7 @@ class Table:
         """Return the column that a name means, whatever its case and spacing, or -1."""
         for choice in (name, *name.split("|")):
             for same in (str, fold):
-                places = [at for at, heading in enumerate(self.header) if same(heading) == same(choice)]
+                places = [at for at, heading in enumerate(self._names) if same(heading) == same(choice)]
                 if len(places) > 1:
                     raise MonitorError(
                         f"{self.name} has {len(places)} columns named {choice!r}. Rename all but one"
@@ -188,15 +195,9 @@ class Table:
         advice = f"Did you mean {similar[0]!r}?" if similar else f"It has {listed(self.header)}."
         raise MonitorError(f"{self.name} has no column {name!r}. {advice}")
 
-    def _refuse_doubtful_numbers(self, name: str, place: int) -> None:
-        for cell in self._cells(self.head[:, place]):
-            try:
-                if isinstance(cell, str):
-                    self.numerals.read(cell)
-            except AmbiguousNumberError as error:
-                raise MonitorError(f"{self.name}, column {name!r}: {error}") from None
-            except ValueError:
-                pass
+    def _doubts(self, cells: list[Any]) -> list[str]:
+        """Return what is ambiguous about each cell that could be two numbers."""
+        return [doubt for cell in cells if isinstance(cell, str) and (doubt := self.numerals.doubt(cell))]
 
     def _settle_times(self, name: str, place: int, reader: TimeReader) -> dict[int, pl.DataType]:
         """Learn whether the day comes first. Return the type in which the column is fastest to read."""

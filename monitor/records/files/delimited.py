@@ -150,7 +150,7 @@ class Delimited(Table):
 
 
 def _refuse_totals(chunk: Chunk) -> None:
-    """A spreadsheet's sums would be gross outliers. Where the first column is read, it refuses them itself."""
+    """A spreadsheet's sums would be gross outliers. A first column that is read refuses them itself."""
     labels = chunk.frame["0"]
     for row in labels.is_in(_TOTALS).arg_true():
         chunk.malformed[row] = f"the row sums up others: it starts with {labels[row]!r}"

@@ -100,7 +100,8 @@ def _find_delimiter(lines: list[str]) -> str:
     last = next((line.split() for line in reversed(lines) if line.strip()), [])
     if len(last) > 1 and any(map(is_numeral, last[1:])) and fit(" ")[0]:
         return " "
-    if len(last) == 1 and is_numeral(last[0]) and last[0].count(",") < 2 and '"' not in lines[-1]:
+    has_one_name = any(line.strip() and "," not in line for line in lines)
+    if has_one_name and len(last) == 1 and is_numeral(last[0]) and last[0].count(",") < 2:
         return ";"  # one column, in which a comma is decimal
     return best
 

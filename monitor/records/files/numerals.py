@@ -51,7 +51,8 @@ class Numerals:
         if delimiter != ";":
             return cls()
         mixed = any(
-            any(map(_HUNDREDS.fullmatch, cells)) and any(map(is_in_doubt, cells)) for cells in columns
+            any(map(_HUNDREDS.fullmatch, cells)) and any(map(_EITHER_WAY.fullmatch, cells))
+            for cells in columns
         )
         return cls("" if mixed or len(doubted) > 1 else ".,")
 
@@ -60,25 +61,25 @@ class Numerals:
         >>> Numerals().read("1.234,5"), Numerals.with_point(",").read("1,234")
         (1234.5, 1.234)
         """
-        plain = normalize("NFKC", cell).strip().replace("−", "-")
-        if found := _NEGATIVE.fullmatch(plain):
-            plain = f"-{found[1] or found[2]}"
-        if found := _EITHER_WAY.fullmatch(plain):
-            if found[1] not in self.points + self.groups:
-                raise AmbiguousNumberError(
-                    f"{show(cell)} could have a decimal mark or grouped thousands. "
-                    "Set records.file.decimal (--decimal) to . or ,"
-                )
+        if found := _EITHER_WAY.fullmatch(plain := _plain(cell)):
+            if doubt := self.doubt(cell):
+                raise ValueError(doubt)
             return float(plain.replace(found[1], "." if found[1] in self.points else ""))
         for point, form in _ONE_WAY.items():
             if form.fullmatch(plain) and plain[-1:].isdigit():
                 return number(".".join(_NOT_DIGITS.sub("", part) for part in plain.split(point)))
         return number(cell)
 
+    def doubt(self, cell: str) -> str | None:
+        """Return what is ambiguous about a cell, if it could be two numbers."""
+        if not (found := _EITHER_WAY.fullmatch(_plain(cell))) or found[1] in self.points + self.groups:
+            return None
+        return (
+            f"{show(cell)} could have a decimal mark or grouped thousands. "
+            "Set records.file.decimal (--decimal) to . or ,"
+        )
 
-class AmbiguousNumberError(ValueError):
-    pass
 
-
-def is_in_doubt(cell: str) -> bool:
-    return bool(_EITHER_WAY.fullmatch(cell))
+def _plain(cell: str) -> str:
+    plain = normalize("NFKC", cell).strip().replace("−", "-")
+    return f"-{found[1] or found[2]}" if (found := _NEGATIVE.fullmatch(plain)) else plain

@@ -6,6 +6,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from typing import IO, Any
 
@@ -59,17 +60,17 @@ def _check_size(file: IO[bytes], name: str) -> None:
 
 
 def _choose(workbook: CalamineWorkbook, name: str, wanted: str | None) -> Any:
-    names = workbook.sheet_names
+    names, load = workbook.sheet_names, partial(workbook.get_sheet_by_name, load_merged_cells=False)
     if wanted:
         if not (names := [each for each in names if fold(each) == fold(wanted)]):
             raise MonitorError(f"{name} has no sheet {wanted!r}. It has {listed(workbook.sheet_names)}")
     elif len(names) > 1:
-        names = [each for each in names if _holds_readings(workbook.get_sheet_by_name(each))] or names[:1]
+        names = [each for each in names if _holds_readings(load(each))] or names[:1]
         if len(names) > 1:
             raise MonitorError(
                 f"{name} has numbers in {listed(names)}. Choose one with records.file.sheet (--sheet)"
             )
-    if not names or not (sheet := workbook.get_sheet_by_name(names[0])).height:
+    if not names or not (sheet := load(names[0])).height:
         raise MonitorError(f"{name} has no rows")
     return sheet
 
