@@ -111,7 +111,7 @@ def _files(files: list[Path], records: "RecordsSettings", label: str | None) -> 
                     yield batch
                     advance()
 
-            yield History(name.encode(errors="replace").decode(), records, batches())
+            yield History(name.encode(errors="replace").decode(), records, batches(), label)
 
 
 @contextmanager

@@ -29,7 +29,8 @@ def cut(batch, rows):
 
 
 def backtest_of(batch, rows=5000, budget=None, compare=False, report=False, **detector):
-    history = History("a history", RecordsSettings(features=batch.columns), cut(batch, rows))
+    label = None if batch.label is None else "fault"
+    history = History("a history", RecordsSettings(features=batch.columns), cut(batch, rows), label)
     settings = FileSettings(detector=DetectorSettings(**detector))
     return run_backtest(history, settings, Extras(budget, compare, report))
 
@@ -51,9 +52,9 @@ def write_fleet(path, batch):
     )
 
 
-def command(*arguments, **options):
+def command(*arguments):
     """Return what a command printed. A user's error comes out as the MonitorError that `main` would print."""
-    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
+    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert done.exit_code == 0, done.output
     return done.stdout
 

@@ -164,6 +164,20 @@ def test_the_order_of_day_and_month_is_written_down_or_asked_for(random):
         init(date=[f"02/01/2026 10:{minute:02}" for minute in range(20)], flow=flow)
 
 
+def test_a_spreadsheets_day_numbers_are_asked_about_and_then_read(random):
+    columns = {"date": 46023 + np.arange(48) / 24, "flow": random.normal(size=48)}
+    records, printed = init(**columns)
+    assert (records.time, records.features) == (None, ("flow",))
+    assert "--time-unit" in printed
+    CONFIG.unlink()
+    init("--time", "date", "--time-unit", "excel", **columns)
+    assert figures(DATA, "--config", CONFIG, "--warmup", 24)["start"] == "2026-01-02T00:00:00Z"
+
+
+def test_machines_that_no_field_tells_apart_are_pointed_out(random):
+    assert "Most records share their time" in init(ts=TIMES // 3, flow=random.normal(size=ROWS))[1]
+
+
 def test_a_stray_word_is_reported_and_costs_no_column(random):
     records, printed = init(a=["Bad Input", *random.normal(size=99)], b=random.normal(size=100))
     assert records.features == ("a", "b")

@@ -92,11 +92,6 @@ class _Recorder:
         self._tally.count(batch, result.scores.status)
         self._first_rejection = self._first_rejection or next(iter(batch.rejections), None)
         if batch.label is not None:
-            if (batch.label < 0).any():
-                raise MonitorError(
-                    f"a label is {np.nanmin(batch.label):g}, which could mean either. "
-                    "Write 0 for healthy and 1 for a fault"
-                )
             self._labelled = True
             self._fault_records += int(np.count_nonzero(batch.label > 0))
         self._log.note(result.scores.alerts)

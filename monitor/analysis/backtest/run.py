@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from monitor.analysis.backtest.budget import Budget, Tuning, tune
 from monitor.analysis.backtest.compare import compare
 from monitor.analysis.backtest.replay import Replay, replay, results
@@ -13,7 +15,9 @@ from monitor.analysis.backtest.spool import Spool
 from monitor.analysis.backtest.summary import Summary, summarise
 from monitor.analysis.report.contents import contents
 from monitor.analysis.report.page import page
+from monitor.errors import MonitorError
 from monitor.pipeline import Pipeline
+from monitor.records.features import fold
 from monitor.records.settings import RecordsSettings
 from monitor.settings import FileSettings
 from monitor.state.archive import archive_of, write_archive
@@ -30,6 +34,7 @@ class History:
     """With the features chosen."""
     batches: Iterable[Batch]
     """Read once, so they may come from a pipe."""
+    label: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +59,8 @@ def run_backtest(history: History, settings: FileSettings, extras: Extras) -> Ba
         return Pipeline(settings.name, history.records, detector, settings.keys)
 
     batches, sensitivity, tuning = history.batches, settings.detector.sensitivity, None
+    if history.label:
+        batches = _labelled(history, history.label)
     with Spool[Batch]() as kept, Spool[Rows]() as journal:
         if extras.budget:
             tuning = _search(extras.budget, sensitivity, pipeline_at, batches, kept)
@@ -68,6 +75,24 @@ def run_backtest(history: History, settings: FileSettings, extras: Extras) -> Ba
         rate = settings.detector.false_alarm_rate
         report = page(contents(summary, played, journal, rate)) if extras.report else None
     return Backtest(summary, played, pipeline, report)
+
+
+def _labelled(history: History, label: str) -> Iterator[Batch]:
+    """Pass the batches on, unless their labels would make the figures a lie."""
+    if any(fold(each.field) == fold(label) for each in history.records.inputs()):
+        raise MonitorError(f"the detector would see the label {label!r}. Take it out of the features")
+    has_a_value = False
+    for batch in history.batches:
+        if batch.label is not None:
+            if (batch.label < 0).any():
+                raise MonitorError(
+                    f"a label is {np.nanmin(batch.label):g}, which could mean either. "
+                    "Write 0 for healthy and 1 for a fault"
+                )
+            has_a_value = has_a_value or not np.isnan(batch.label).all()
+        yield batch
+    if not has_a_value:
+        raise MonitorError(f"--label: no record of {history.name} has a number in {label!r}")
 
 
 def _search(

@@ -52,7 +52,7 @@ def history_of(
     if not records.features:
         records = records.with_features(choose_among(sample_fields(records, head), records, label))
     batches = map(Decoder(records, label).decode, chain(head, messages))
-    return History(f"topic {topic}", records, in_order_of_arrival(batches) if interleave else batches)
+    return History(f"topic {topic}", records, in_order_of_arrival(batches) if interleave else batches, label)
 
 
 def in_order_of_arrival(batches: Iterable[Batch]) -> Iterator[Batch]:

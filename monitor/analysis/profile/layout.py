@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from monitor.analysis.profile.columns import CLOCK_WORDS
 from monitor.analysis.profile.identity import find_key, find_time, read_times
 from monitor.analysis.profile.sources import RawRows, Source
 from monitor.analysis.profile.table import Column, combined, determines
@@ -143,6 +144,11 @@ def _find_time(raw: RawRows, columns: list[Column], layout: Layout) -> Longs:
     elif found := find_time(columns, reader):
         column, layout.found["time"] = found, found.name
     else:
+        for each in [each for each in columns if each.texts is None and each.is_named(CLOCK_WORDS)][:1]:
+            layout.notes.append(
+                f"If {each.name!r} is the time, name it with --time, and its unit with --time-unit "
+                "(s, ms, us, ns, or excel for a spreadsheet's dates)."
+            )
         return raw.arrived
     times = read_times(column, reader)
     # A single record cannot settle the order, so the live monitor has to be told.

@@ -104,6 +104,8 @@ def _as_it_came(layout: Layout, series: Series) -> Table:
         table = table.take(np.lexsort((table.time, table.key)))
     moment = combined(table.key, np.unique(table.time, return_inverse=True)[1])
     tied = np.flatnonzero((np.bincount(moment)[moment] > 1) & (table.time != NO_TIME))
+    if table.keys == 1 and 2 * len(tied) > len(table):
+        layout.notes.append("Most records share their time. If several machines sent them, give --key.")
     readings = [column.codes[tied] for column in table.columns if column.texts is None]
     if duplicates := len(tied) - len(np.unique(combined(moment[tied], *readings))):
         # Where many records share a moment, a coarse sensor repeats itself in earnest.
