@@ -59,8 +59,8 @@ def command(*arguments):
     return done.stdout
 
 
-def figures(*arguments, **options):
-    return json.loads(command("backtest", "--json", *arguments, **options))
+def figures(*arguments):
+    return json.loads(command("backtest", "--json", *arguments))
 
 
 def fill_topic(bootstrap, messages, partitions=3):
