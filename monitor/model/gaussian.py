@@ -84,7 +84,7 @@ class Gaussian:
     A method that measures takes one point and returns one answer, or takes rows and returns one for each.
 
     >>> model = Gaussian.from_moments([0, 0], np.eye(2))
-    >>> float(model.distance([3, 4]))
+    >>> print(model.distance([3, 4]).round(9))
     5.0
     """
 

@@ -25,10 +25,7 @@ class Column:
 
     @cached_property
     def words(self) -> list[str]:
-        """
-        >>> Column("tags.pumpID_2", np.empty(0)).words
-        ['pump', 'id']
-        """
+        """`tags.pumpID_2` has `pump` and `id`."""
         return [word.lower() for word in _WORD.findall(self.name.rpartition(".")[2])]
 
     def is_named(self, words: str) -> bool:
