@@ -60,12 +60,14 @@ def is_flag(cell: object) -> bool:
 def text(cell: object) -> str | None:
     """Return the cell as a name, such as a key or a mode, or None if it cannot be one.
 
-    >>> text(17.0), text(False), text([1])
-    ('17', 'false', None)
+    Padding and no-break spaces cannot be seen, so they must not split one machine into two.
+
+    >>> text(17.0), text(False), text([1]), text(" pump 1 ")
+    ('17', 'false', None, 'pump 1')
     """
     match cell:
         case str():
-            return cell or None
+            return cell.strip("\0").strip().replace("\xa0", " ") or None
         case bool():
             return str(cell).lower()
         case float() if not math.isfinite(cell):

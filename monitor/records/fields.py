@@ -103,9 +103,10 @@ class CellFields:
 
     def texts(self, name: str) -> Texts:
         cells = self.cells(name)
-        if set(map(type, cells)) != {str} or "" in cells:
+        if set(map(type, cells)) not in ({str}, {int}):  # a list has no hash, and True has that of 1
             cells = list(map(text, cells))
-        return Texts.of(*factorize(cells))
+        distinct, codes = factorize(cells)
+        return Texts.of(list(map(text, distinct)), codes)
 
     def times(self, name: str, reader: TimeReader) -> tuple[Longs, Problems]:
         cells = self.cells(name)

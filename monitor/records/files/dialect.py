@@ -4,6 +4,7 @@
 """
 
 import csv
+import logging
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from dataclasses import dataclass
 from monitor.errors import MonitorError
 from monitor.records.cells import is_missing, show
 from monitor.records.options import FileOptions
+
+log = logging.getLogger(__name__)
 
 LINES_TO_JUDGE = 200
 _DELIMITERS = "\t;|,"
@@ -42,6 +45,7 @@ def find_dialect(lines: list[str], options: FileOptions, name: str) -> Dialect:
     below = [row for row in rows if row[0] > end]
     if len(below) > 2 and _is_units(below[0][1], [cells for _, cells in below[1:]]):
         body_line = below[0][0]
+        log.info("%s: line %d is taken for units, and is not scored.", name, first + body_line)
     else:
         body_line = end
     if header and header[0].startswith("# "):  # as numpy writes it
@@ -59,8 +63,11 @@ def _is_units(cells: list[str], body: list[list[str]]) -> bool:
     known = {cell for row in body for cell in row if not is_missing(cell)}
     if any(cell in known or cell[:2].isdigit() or is_numeral(cell) for cell in cells):
         return False
-    pairs = (pair for row in body for pair in zip(cells, row, strict=False))
-    return any(not is_missing(unit) and is_numeral(below) for unit, below in pairs)
+    pairs = [pair for row in body for pair in zip(cells, row, strict=False)]
+    units = {unit for unit, below in pairs if is_numeral(below)}
+    # A dash may be no unit or no reading. A row of readings would have its key or time.
+    is_nameless = any(not cell and below and not is_numeral(below) for cell, below in pairs)
+    return not all(map(is_missing, units)) or ("-" in units and is_nameless)
 
 
 def _rows(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:

@@ -77,11 +77,8 @@ class FrameFields:
         return (self._columns[name].is_null() & self._empty_is_absent).to_numpy()
 
     def texts(self, name: str) -> Texts:
-        cells, codes = _distinct(column := self._columns[name])
-        return Texts.of(
-            [cell.strip() or None for cell in cells] if column.dtype == pl.String else list(map(text, cells)),
-            codes,
-        )
+        cells, codes = _distinct(self._columns[name])
+        return Texts.of(list(map(text, cells)), codes)
 
     def times(self, name: str, reader: TimeReader) -> tuple[Longs, Problems]:
         column = self._columns[name]

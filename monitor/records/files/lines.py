@@ -15,17 +15,25 @@ from monitor.records.settings import FILE_NAME, KAFKA_KEY, Format, RecordsSettin
 from monitor.types import Batch, Messages
 
 _MESSAGES_IN_A_BATCH = 5000
+_REMARKS = ("#", "//", "```")
+_REMARK = rf"(?:{'|'.join(_REMARKS)}).*\n"
+_LEADING_REMARKS = re.compile(rf"(?:\s*{_REMARK})*+")
 _JSON_START = re.compile(r'\s*(\[\s*)?(\{\s*["}]|\[\s*\{|(?<=\[)\s*\])')
 _SPREAD_OUT = re.compile(r"\s*(\{[ \t]*\n|\[)")
-_BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
+_BETWEEN_RECORDS = re.compile(rf"(?:[\s,\[\]]+|{_REMARK})*+")
 
 
 def payload_format(head: str, configured: Format) -> Format | None:
     """Return the format of the payloads in a file that starts so, or None if it is a table."""
-    lines = [line for line in head[: 1 << 16].split("\n", 50)[:50] if line.strip() and line[0] != "#"]
+    head = _past_remarks(head)[: 1 << 16]
+    lines = [line for line in head.split("\n", 50)[:50] if line.strip() and not line.startswith(_REMARKS)]
     if _JSON_START.match(head) or 2 * sum(bool(_JSON_START.match(line)) for line in lines) > len(lines):
         return configured if configured in ("senml", "connect") else "json"
     return "influx" if 2 * sum(is_line_protocol(line.encode()) for line in lines) > len(lines) else None
+
+
+def _past_remarks(text: str) -> str:
+    return _LEADING_REMARKS.sub("", text, 1)
 
 
 class Lines:
@@ -42,10 +50,10 @@ class Lines:
         self._settings = self._for_a_file(settings)
         self._key = name.encode(errors="backslashreplace") if settings.key == FILE_NAME else None
         longest, pieces = settings.limits.payload_bytes, chain([head], rest)
-        if form != "influx" and _is_spread_out(head, form):
+        if form != "influx" and _is_spread_out(_past_remarks(head), form):
             groups = _records_in(pieces, name, longest)
         else:
-            groups = (_payloads(text.encode(), form) for text in whole_lines(pieces, longest))
+            groups = (_payloads(text.encode()) for text in whole_lines(pieces, longest))
         self._head = next(filter(None, groups), [])
         self._groups = chain([self._head], groups)
         self.sample_messages = self._messages(self._head[:sample_rows], 0)
@@ -79,9 +87,9 @@ class Lines:
                 yield decoder.decode(messages)
 
 
-def _payloads(lines: bytes, form: Format) -> list[bytes]:
-    payloads = list(filter(None, map(bytes.strip, lines.split(b"\n"))))
-    return [line for line in payloads if line[:1] != b"#"] if form == "influx" else payloads
+def _payloads(lines: bytes) -> list[bytes]:
+    remarks = tuple(map(str.encode, _REMARKS))
+    return [line for line in map(bytes.strip, lines.split(b"\n")) if line and not line.startswith(remarks)]
 
 
 def _is_spread_out(head: str, form: Format) -> bool:
@@ -110,5 +118,5 @@ def _records_in(pieces: Iterable[str], name: str, longest: int) -> Iterator[list
         if len(text) > longest:
             cause += f", or it is larger than records.limits.payload_bytes, which is {longest}"
             break
-    if text:
+    if _past_remarks(f"{text}\n").strip():
         raise MonitorError(f"{name}: record {count} is not JSON: {cause}")

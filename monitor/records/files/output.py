@@ -1,6 +1,7 @@
 """Write the table of scores as CSV, JSON Lines or Parquet. A failed run leaves an existing file as it was."""
 
 import gzip
+import io
 import os
 import re
 import shutil
@@ -103,9 +104,13 @@ def _text(file: IO[bytes], kind: Kind) -> Iterator[Callable[[pl.DataFrame], None
 
     def write(table: pl.DataFrame) -> None:
         nonlocal is_first
-        file.write(
-            (table.write_csv(include_header=is_first) if kind == "csv" else table.write_ndjson()).encode()
-        )
+        # Given the file itself, polars would write past a gzip layer, to its descriptor.
+        lines = io.BytesIO()
+        if kind == "csv":
+            table.write_csv(lines, include_header=is_first)
+        else:
+            table.write_ndjson(lines)
+        file.write(lines.getbuffer())
         file.flush()
         is_first = False
 

@@ -61,6 +61,7 @@ FORMS = {
     "sep line": "sep=;\n" + text(";"),
     "comments": "# logger 7\n" + CLEAN + "# end\n",
     "units": CLEAN.replace("\n", "\n,,l/min,K\n", 1),
+    "dashes for units": CLEAN.replace("\n", "\n,,-,-\n", 1),
     "blank rows": CLEAN.replace("\n", "\n\n") + ",,,\n",
     "delimiter at line ends": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
     "spaces and case": text(header=["TIME", "Unit", "Flow", "t °c"], cell=" {} "),
@@ -75,6 +76,8 @@ FORMS = {
     "gzip": gzip.compress(CLEAN.encode()),
     "json lines": JSON_LINES,
     "json lines from windows": (JSON_LINES + "\n").replace("\n", "\r\n").encode("utf-16"),
+    "json lines with remarks": f"# export\n{JSON_LINES}// end",
+    "json list with remarks": f"// export\n```json\n{json.dumps(RECORDS, indent=1)}\n```",
     "json list": json.dumps(RECORDS),
     "json over lines": "\n".join(json.dumps(record, indent=2) for record in RECORDS),
 }
@@ -141,6 +144,13 @@ def test_several_files_are_one_stream_whatever_their_kind_and_column_order(save)
     batches = read(save(CLEAN, "a"), save(swapped, "b"), save(JSON_LINES, "c"), save(CLEAN * 2, "d"), **NAMED)
     assert listing(*batches) == EXPECTED + EXPECTED[:2] + EXPECTED * 3
     assert [position for batch in batches for position in batch.position] == list(range(26))
+
+
+def test_padding_and_no_break_spaces_make_no_second_key(save):
+    keys = ["pump 1", " pump 1 ", "pump\xa01", "pump 1\0"]
+    table = save("k,x\n" + "".join(f"{key},1\n" for key in keys), "a")
+    lines = save("\n".join(json.dumps({"k": key, "x": 1}) for key in keys), "b")
+    assert listing(*read(table, lines, key="k")) == [("pump 1", None, 1)] * 8
 
 
 def test_each_file_can_be_a_key(save):
