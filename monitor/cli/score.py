@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +14,7 @@ from monitor.errors import MonitorError
 
 if TYPE_CHECKING:
     from monitor.settings import FileSettings
+    from monitor.types import Result
 
 _FILES = "CSV, JSON Lines, line protocol, Parquet or xlsx, read in turn as one stream. - is standard input."
 _OUTPUT = "A .csv, .jsonl or .parquet file. Default: CSV on standard output."
@@ -65,7 +68,6 @@ def _score(files: list[Path], output: Path | None, settings: "FileSettings", sta
     from monitor.state.archive import read_archive
     from monitor.state.file import load_state, save_state
     from monitor.state.keys import with_stored_features
-    from monitor.types import Result
 
     records, kind, summary = settings.records, kind_of(output), Summary()
     resumed = state if state and state.exists() else None
@@ -76,12 +78,13 @@ def _score(files: list[Path], output: Path | None, settings: "FileSettings", sta
         first = load_state(resumed, pipeline) if resumed else 0
         with (
             table_writer(output) as write,
+            _in_background(lambda result: write(score_table(result, "file", first, kind))) as hand_over,
             options.progress(source, wanted=bool(output) or not sys.stdout.isatty()) as advance,
         ):
 
-            def emit(result: Result) -> None:
+            def emit(result: "Result") -> None:
                 summary.add(result, first)
-                write(score_table(result, "file", first, kind))
+                hand_over(result)
                 advance()
 
             for batch in source.batches(first):
@@ -93,3 +96,20 @@ def _score(files: list[Path], output: Path | None, settings: "FileSettings", sta
             save_state(state, pipeline, first + source.rows)
     for line in summary.lines(pipeline, source.rows):
         options.note(line)
+
+
+@contextmanager
+def _in_background(work: Callable[["Result"], None]) -> Iterator[Callable[["Result"], None]]:
+    """Let a second core write one result while the next is read. Its errors come at the next call."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(lambda: None)
+
+        def hand_over(result: "Result") -> None:
+            nonlocal pending
+            pending.result()
+            pending = pool.submit(work, result)
+
+        yield hand_over
+        pending.result()

@@ -118,5 +118,7 @@ class CellFields:
                     return times, {}
             except OverflowError:
                 pass
+        if kinds == {str} and (regular := reader.from_iso(cells)) is not None:
+            return regular, {}
         values, problems = read_each(name, cells, reader.read, NO_TIME)
         return np.array(values, np.int64), problems

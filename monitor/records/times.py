@@ -1,9 +1,11 @@
 """Read a time however it is written. Times are kept to the microsecond, so every spelling agrees."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
+from itertools import repeat
+from operator import floordiv, itemgetter, sub
 from typing import Any
 from unicodedata import normalize
 from zoneinfo import ZoneInfo
@@ -43,7 +45,7 @@ class TimeReader:
         self.timezone = settings.timezone
         self._zone: tzinfo = UTC if settings.timezone == "UTC" else ZoneInfo(settings.timezone)
         self._unit = _NANOSECONDS.get(settings.time_unit or "")
-        self._day_first = settings.day_first
+        self.day_first = settings.day_first
 
     def from_numbers(self, numbers: NDArray[Any]) -> Longs:
         """Convert times since 1970, each in the unit that its size implies. NO_TIME if out of range."""
@@ -55,6 +57,20 @@ class TimeReader:
         else:
             times = numbers * unit
         return np.where(fits, times // 1000 * 1000, NO_TIME)
+
+    def from_iso(self, texts: Sequence[str]) -> Longs | None:
+        """Convert ISO 8601 with no Python for each text. None if any needs the care that `read` takes."""
+        try:
+            if self.format or set(map(itemgetter(4), texts)) != {"-"}:
+                return None
+            instants = list(map(datetime.fromisoformat, texts))
+            # To subtract a time without a zone from one with a zone is a TypeError.
+            epoch = _EPOCH if instants[0].tzinfo or self._zone is not UTC else _EPOCH.replace(tzinfo=None)
+            spans = map(sub, instants, repeat(epoch))
+            micros = np.fromiter(map(floordiv, spans, repeat(_MICROSECOND)), np.int64, len(texts))
+        except (IndexError, TypeError, ValueError):
+            return None
+        return micros * 1000 if micros.min() >= EARLIEST // 1000 and micros.max() <= LATEST // 1000 else None
 
     def read(self, cell: object) -> int:
         """Return the time in a cell, NO_TIME if it is empty, or raise ValueError."""
@@ -75,8 +91,13 @@ class TimeReader:
         """Settle whether the day or the month comes first, if some date can be read only one way."""
         dates = filter(None, map(_DAY_AND_MONTH.match, texts))
         orders = {int(found[1]) > 12 for found in dates if max(int(found[1]), int(found[3])) > 12}
-        if self._day_first is None and len(orders) == 1:
-            self._day_first = orders.pop()
+        if self.day_first is None and len(orders) == 1:
+            self.day_first = orders.pop()
+
+    def needs_date_order(self, texts: Iterable[str]) -> bool:
+        """Say whether dates written like these could be read two ways. With dots, the day comes first."""
+        dates = filter(None, map(_DAY_AND_MONTH.match, map(str.strip, texts)))
+        return self.day_first is None and any(found[2] != "." for found in dates)
 
     def doubt_about(self, texts: Iterable[str]) -> str | None:
         """Return what is ambiguous in the first of these times that can be read two ways."""
@@ -117,11 +138,11 @@ class TimeReader:
         except ValueError:
             pass
         if not (found := _DATE_THEN_CLOCK.fullmatch(text)):
-            return _parse_freely(text, self._day_first)
+            return _parse_freely(text, self.day_first)
         # The general parser is slow, and a whole day of records shares one date.
         day, hour, rest, half = found.groups()
         hours = int(hour) % 12 + 12 * (half.lower() == "pm") if half else int(hour)
-        return datetime.combine(_parse_freely(day, self._day_first), time.fromisoformat(f"{hours:02}:{rest}"))
+        return datetime.combine(_parse_freely(day, self.day_first), time.fromisoformat(f"{hours:02}:{rest}"))
 
 
 @lru_cache(1024)
@@ -137,6 +158,11 @@ def _parse_freely(text: str, day_first: bool | None) -> datetime:
                 "Set records.day_first (--day-first or --month-first)"
             )
         day_first = found[2] == "."
+    elif found and int(found[3 if day_first else 1]) > 12:  # the parser would swap them in silence
+        raise AmbiguousDateError(
+            f"{show(text)} does not have the {'day' if day_first else 'month'} first, as the other dates "
+            "or records.day_first say"
+        )
     one, other = (
         parse(text, default=default, dayfirst=bool(found and day_first), tzinfos=_offset_only)
         for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))

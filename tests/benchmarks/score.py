@@ -1,4 +1,4 @@
-"""`score` as a whole process, against pandas with the textbook loop. Usage: score.py [ROWS]
+"""`score` as a whole process, against pandas with the textbook loop. Usage: score.py [ROWS] [OPTION...]
 
 The peer's time grows in step with the rows, so it reads at most a million and the rest is extrapolated.
 """
@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-FEATURES, KEYS, PEER_ROWS, BLOCK = 8, 1000, 1_000_000, 100_000
+FEATURES, KEYS, FEW_ROWS, PEER_ROWS, BLOCK = 8, 1000, 1000, 1_000_000, 100_000
 SCORE = ["-m", "monitor", "score", "--key", "unit", "--time", "ts"]
 
 
@@ -31,14 +31,18 @@ def write(path, rows):
     def block(start):
         at = np.arange(start, min(start + BLOCK, rows))
         values = (rng.normal(size=(len(at), FEATURES)) @ mixing + 50).round(4)
-        frame = pl.DataFrame({"unit": at % min(KEYS, rows // 1000), "ts": 1_700_000_000 + at // KEYS})
+        keys = min(KEYS, rows // FEW_ROWS)
+        frame = pl.DataFrame({"unit": at % keys, "ts": 1_700_000_000 + at // keys})
         frame = frame.with_columns(pl.format("pump-{}", "unit").alias("unit"))
         return frame.hstack(pl.DataFrame(values, [f"x{column}" for column in range(FEATURES)])).lazy()
 
     table = pl.concat(map(block, range(0, rows, BLOCK)))
-    {".csv": table.sink_csv, ".jsonl": table.sink_ndjson, ".parquet": table.sink_parquet}[Path(path).suffix](
-        path
-    )
+    if path.endswith("german.csv"):
+        table = table.with_columns(pl.from_epoch("ts").dt.to_string("%d.%m.%Y %H:%M:%S"))
+        table.sink_csv(path, separator=";", decimal_comma=True, line_terminator="\r\n")
+    else:
+        sinks = {".csv": table.sink_csv, ".jsonl": table.sink_ndjson, ".parquet": table.sink_parquet}
+        sinks[Path(path).suffix](path)
 
 
 def peer(source, target):
@@ -58,11 +62,13 @@ def peer(source, target):
 
 def measure(*arguments):
     """Run Python. This process stays small, as a child's peak memory starts from its parent's."""
+    # Both sides may keep their bytecode, as they would on a user's machine.
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = status
-    if status:
+    command = [sys.executable, *map(str, arguments)]
+    process = subprocess.Popen(command, stderr=subprocess.DEVNULL, env=environment)
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    if process.returncode:
         raise SystemExit(f"{arguments} failed")
     return Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024)
 
@@ -72,34 +78,42 @@ def call(function, *arguments):
     return measure("-c", code, *arguments)
 
 
-def main(rows=10_000_000):
-    tenth = rows // 10
-    cases = [("csv", 1000), ("csv", tenth), ("csv", rows), ("jsonl", tenth // 10), ("jsonl", tenth)]
-    cases += [("parquet", tenth), ("parquet", rows)]
-    print(
-        "| `score` | Rows | CPU, s | Wall, s | Peak memory, MB | Peer's CPU over ours | Peer's wall over ours |"
-    )
-    print("|---|--:|--:|--:|--:|--:|--:|")
+def main(rows=10_000_000, *options):
+    rows, tenth = int(rows), int(rows) // 10
+    sizes = {"csv": (FEW_ROWS, tenth, rows), "german.csv": (tenth,), "jsonl": (tenth // 10, tenth)}
+    sizes["parquet"] = (tenth, rows)
     with tempfile.TemporaryDirectory() as folder:
-        peers = {}
-        for count in (1000, min(tenth, PEER_ROWS)):
-            call("write", source := Path(folder, "in.csv"), count)
-            peers[count] = call("peer", source, Path(folder, "peer.csv"))
-        (few, fixed), (many, grown) = peers.items()
-        for kind, count in cases:
+
+        def ours(kind, count):
             source, target = Path(folder, f"in.{kind}"), Path(folder, f"out.{kind}")
             call("write", source, count)
-            if count == 1000:
-                measure(*SCORE, source, "--output", target)  # fills the cache of kernels
-            ours = measure(*SCORE, source, "--output", target)
-            theirs = [fixed[at] + (grown[at] - fixed[at]) * (count - few) / (many - few) for at in (0, 1)]
-            ratios = " | ".join(f"{theirs[at] / ours[at]:.1f}x" if kind == "csv" else "" for at in (0, 1))
-            print(
-                f"| {kind} | {count:,} | {ours.cpu:.2f} | {ours.wall:.2f} | {ours.megabytes:.0f} | {ratios} |",
-                flush=True,
-            )
+            cost = measure(*SCORE, source, "--output", target, *options)
             target.unlink()
+            return cost
+
+        def theirs(count):
+            call("write", source := Path(folder, "in.csv"), count)
+            return call("peer", source, Path(folder, "peer.csv"))
+
+        ours("csv", FEW_ROWS), theirs(FEW_ROWS)  # to fill the caches of kernels and bytecode
+        many = min(tenth, PEER_ROWS)
+        fixed, grown = theirs(FEW_ROWS), theirs(many)
+        print(
+            "| `score` | Rows | CPU, s | Wall, s | Peak memory, MB | Peer's CPU / ours | Peer's wall / ours |"
+        )
+        print("|---|--:|--:|--:|--:|--:|--:|")
+        for kind, counts in sizes.items():
+            for count in counts:
+                cost, share = ours(kind, count), (count - FEW_ROWS) / (many - FEW_ROWS)
+                ratios = [(fixed[at] + (grown[at] - fixed[at]) * share) / cost[at] for at in (0, 1)]
+                cells = [kind, f"{count:,}", f"{cost.cpu:.2f}", f"{cost.wall:.2f}", f"{cost.megabytes:.0f}"]
+                cells += [f"{ratio:.1f}x" if kind == "csv" else "" for ratio in ratios]
+                print(f"| {' | '.join(cells)} |", flush=True)
+    print(
+        f"\nThe peer took {fixed.cpu:.2f} CPU-seconds for {FEW_ROWS:,} rows and {grown.cpu:.2f} for {many:,}. "
+        "Its time for more rows is extrapolated from these two."
+    )
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])

@@ -44,6 +44,14 @@ def test_every_spelling_of_a_time_gives_the_same_instant(time):
     assert listing(decode(XY | {"time": "t"}, [{"t": time, "x": 1, "y": 2}])) == [("k", 0, 1, 2)]
 
 
+@pytest.mark.parametrize(("zone", "local"), [("UTC", 0), ("Europe/Berlin", -3600)])
+def test_times_with_and_without_a_zone_read_the_same_alone_and_together(zone, local):
+    times = {"2023-11-14T22:13:20.5Z": 0.5, "2023-11-14 22:13:20": local, "2023-11-15T00:13:21+02:00": 1}
+    for some in ([*times], [*times][1:], [*times][1:2], [*times][::2]):
+        rows = listing(decode(XY | {"time": "t", "timezone": zone}, [{"t": time} for time in some]))
+        assert [row[1] for row in rows] == [times[time] for time in some]
+
+
 @pytest.mark.parametrize(
     ("payload", "status", "cause"),
     [

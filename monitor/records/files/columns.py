@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -212,14 +213,17 @@ class Table:
             )
         if column.cast(pl.Int64, strict=False).count() == column.count():
             return {place: pl.Int64()} if name not in fields_in(self.settings.key) else {}
-        later = self._look_ahead([place])
-        frame: pl.DataFrame | None = self.head
-        while frame is not None:
-            reader.learn_date_order(frame[str(place)].drop_nulls().str.strip_chars().str.head(10).unique())
-            if not (doubt := reader.doubt_about(column.drop_nulls())):
+        # A file that starts on 01/01 shows its order only later, so the head need not be in doubt.
+        doubt = None
+        for frame in chain([self.head], self._look_ahead([place])):
+            dates = frame[str(place)].str.extract(r"^\s*(\d+\D\d+\D\d+)").drop_nulls()
+            reader.learn_date_order(dates := dates.unique(maintain_order=True))
+            if not reader.needs_date_order(column.drop_nulls()):
                 return {}
-            frame = next(later, None)
-        raise MonitorError(f"{self.name}, column {name!r}: {doubt}")
+            doubt = doubt or reader.doubt_about(dates)
+        if doubt:
+            raise MonitorError(f"{self.name}, column {name!r}: {doubt}")
+        return {}
 
     def _hint_at_a_key(self, used: Collection[int]) -> None:
         for place, name in enumerate(self.header):

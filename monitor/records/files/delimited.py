@@ -1,4 +1,4 @@
-"""CSV and its kin. Polars parses a chunk in which every line is a full row, and `csv` takes the others."""
+"""CSV and its kin. Polars parses a chunk in which every line is a row, and `csv` takes the others."""
 
 import csv
 from collections.abc import Collection, Iterator
@@ -62,8 +62,8 @@ class Delimited(Table):
         for piece in chain(self._pieces, [None]):
             if not (text := rest + (piece or "")):
                 continue
-            if (frame := self._parse(text, schemas, keep_empty)) is not None:
-                chunk, rest = Chunk(frame), ""
+            if (frame := self._parse(text, schemas)) is not None:
+                chunk, rest = self._judge_short_rows(frame, text, needed, keep_empty), ""
             else:
                 chunk, rest = self._split(text, needed, keep_empty, final=piece is None)
             if 0 not in used:
@@ -71,36 +71,62 @@ class Delimited(Table):
             if len(chunk.frame):
                 yield chunk
 
-    def _parse(
-        self, text: str, schemas: list[dict[str, pl.DataType]], keep_empty: bool
-    ) -> pl.DataFrame | None:
-        """Return the rows, if `_split` would find the same."""
+    def _parse(self, text: str, schemas: list[dict[str, pl.DataType]]) -> pl.DataFrame | None:
+        """Return a row for each line, if `_split` would find the same cells."""
         data, delimiter = text.encode(), self._delimiter
         for schema in schemas if delimiter != " " else ():
             with suppress(pl.exceptions.PolarsError):
-                frame = pl.read_csv(data, has_header=False, separator=delimiter, schema=schema)
+                frame = pl.read_csv(
+                    data, has_header=False, separator=delimiter, schema=schema, null_values=""
+                )
                 break
         else:
             return None
-        if '"' in text and (len(frame) != text.count("\n") or f'{delimiter} "' in text):
+        has_quotes = '"' in text
+        if (has_quotes or frame[self._places[-1]].has_nulls()) and len(frame) != text.count("\n"):
+            return None
+        if has_quotes and f'{delimiter} "' in text:
             return None
         if schema is schemas[-1] and (self._header_line in text or "#" in text):
             first = frame["0"].str.strip_chars(" \ufeff")
             if (first.str.starts_with("#") | (first == self.header[0])).any():
                 return None
-        if any(frame[place].count() for place in self._unnamed):
-            return None
-        if frame[self._places[-1]].has_nulls():
-            # Polars fills a short row with nulls, and a blank line too.
-            if '"' in text or text.count(delimiter) != len(frame) * (frame.width - 1) or frame.width == 1:
-                return None
-            if not keep_empty:
-                return frame.filter(pl.any_horizontal(pl.all().is_not_null()))
-        return frame
+        return None if any(frame[place].count() for place in self._unnamed) else frame
+
+    def _judge_short_rows(self, frame: pl.DataFrame, text: str, needed: int, keep_empty: bool) -> Chunk:
+        """Polars fills a short row with nulls, and a blank line too. Let `_rows` say what each is."""
+        suspects = frame[self._places[-1]].is_null().arg_true()
+        if not len(suspects):
+            return Chunk(frame)
+        lines = pl.Series([text]).str.split("\n")[0].gather(suspects)
+        delimiters = lines.str.replace_all('"[^"]*"', "").str.count_matches(self._delimiter, literal=True)
+        is_empty = frame[suspects].select(pl.all_horizontal(pl.all().is_null())).to_series()
+        is_odd = (delimiters != frame.width - 1) | is_empty
+        odd, dropped, malformed = suspects.filter(is_odd).to_list(), [], {}
+        for row, line in zip(odd, lines.filter(is_odd), strict=True):
+            cells, problems, _ = self._rows([line], needed, keep_empty, final=True)
+            if not cells:
+                dropped.append(row)
+            elif problems:
+                malformed[row - len(dropped)] = problems[0]
+        return Chunk(frame.filter(~pl.int_range(pl.len()).is_in(dropped)) if dropped else frame, malformed)
 
     def _split(self, text: str, needed: int, keep_empty: bool, final: bool) -> tuple[Chunk, str]:
         """Return the rows, and the lines of a last one whose quote the next piece may close."""
-        lines, width, delimiter = text.split("\n")[:-1], len(self.header), self._delimiter
+        lines = text.split("\n")[:-1]
+        rows, malformed, used = self._rows(lines, needed, keep_empty, final)
+        columns = zip(*rows, strict=True) if rows else [()] * len(self._places)
+        frame = pl.DataFrame(
+            dict(zip(self._places, columns, strict=True)), dict.fromkeys(self._places, pl.String)
+        )
+        rest = "".join(f"{line}\n" for line in lines[used:])
+        return Chunk(frame.select(pl.all().replace("", None)), malformed), rest
+
+    def _rows(
+        self, lines: list[str], needed: int, keep_empty: bool, final: bool
+    ) -> tuple[list[list[str]], Problems, int]:
+        """Return the cells of each row, what is wrong with some, and how many lines they took."""
+        width, delimiter = len(self.header), self._delimiter
         named = width - len(self._unnamed) if self._unnamed[-1:] == self._places[-1:] else width
         longest = self.settings.limits.payload_bytes
         rows: list[list[str]] = []
@@ -109,10 +135,8 @@ class Delimited(Table):
         while at < len(lines):
             line, problem, used = lines[at], None, 1
             if len(line) > longest:
-                cells, problem = (
-                    [],
-                    f"the line is longer than records.limits.payload_bytes, which is {longest}",
-                )
+                cells = []
+                problem = f"the line is longer than records.limits.payload_bytes, which is {longest}"
             elif '"' not in line:
                 cells = line.split(None if delimiter == " " else delimiter)
             else:
@@ -140,13 +164,7 @@ class Delimited(Table):
             if problem:
                 malformed[len(rows)], cells = problem, []
             rows.append(cells if len(cells) == width else (cells + [""] * width)[:width])
-        columns = zip(*rows, strict=True) if rows else [()] * width
-        frame = pl.DataFrame(
-            dict(zip(self._places, columns, strict=True)), dict.fromkeys(self._places, pl.String)
-        )
-        return Chunk(frame.select(pl.all().replace("", None)), malformed), "".join(
-            f"{line}\n" for line in lines[at:]
-        )
+        return rows, malformed, at
 
 
 def _refuse_totals(chunk: Chunk) -> None:

@@ -1,5 +1,6 @@
 """The columns of a table as fields. Polars reads what is regular, and `cells` and `times` read the rest."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ _ISO_FORMS = tuple(
     for zone in ("", "Z", "%#z")
     for fraction in ("", "%.f")
 )
+_CLOCKS = ("%H:%M:%S", "%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
 
 
 def _distinct(column: pl.Series) -> tuple[list[Any], Codes]:
@@ -95,7 +97,7 @@ class FrameFields:
 def _regular_times(column: pl.Series, reader: TimeReader) -> Longs:
     """Read the times that are written like the first, and leave NO_TIME for the others."""
     if column.dtype == pl.String and not reader.format:
-        column = _parse_like_the_first(column)
+        column = _parse_like_the_first(column, reader.day_first)
     if isinstance(column.dtype, pl.Datetime):
         if not column.dtype.time_zone and reader.timezone != "UTC":
             column = column.dt.replace_time_zone(reader.timezone, ambiguous="earliest", non_existent="null")
@@ -107,14 +109,26 @@ def _regular_times(column: pl.Series, reader: TimeReader) -> Longs:
     return np.full(len(column), NO_TIME)
 
 
-def _parse_like_the_first(column: pl.Series) -> pl.Series:
+def _parse_like_the_first(column: pl.Series, day_first: bool | None) -> pl.Series:
     first = column.drop_nulls().head(1)
     if first.cast(pl.Float64, strict=False).count():
         whole = column.cast(pl.Int64, strict=False)
         return whole if whole.count() == column.count() else column.cast(pl.Float64, strict=False)
-    # Polars would take 01-02-03 for the year 1.
-    for form in _ISO_FORMS if first.str.contains(r"^\d{4}-").any() else ():
+    for form in _forms_for(first[0], day_first) if len(first) else ():
         if first.str.to_datetime(form, time_unit="us", strict=False).count():
             times = column.str.to_datetime(form, time_unit="us", strict=False)
             return times.dt.replace_time_zone("UTC") if form.endswith("Z") else times
     return column
+
+
+def _forms_for(text: str, day_first: bool | None) -> Sequence[str]:
+    """Return the forms to try on a time. Its year must be in full, as polars would take 03 for the year 3."""
+    if re.match(r"\d{4}-", text):
+        return _ISO_FORMS
+    if re.match(r"\d{4}/", text):
+        return [f"%Y/%m/%d {clock}" for clock in _CLOCKS]
+    found = re.match(r"\d\d?([-/.])\d\d?\1\d{4} ", text)
+    if not found or (day_first is None and found[1] != "."):
+        return ()
+    date = found[1].join(("%m", "%d", "%Y") if day_first is False else ("%d", "%m", "%Y"))
+    return [f"{date} {clock}" for clock in _CLOCKS]

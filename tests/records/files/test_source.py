@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from monitor.errors import MonitorError
 from monitor.records.files import input as input_module
+from monitor.records.files.delimited import Delimited
 from monitor.records.files.source import FileSource
 from tests.records.helpers import details, listing, read, settings_of
 
@@ -71,6 +72,9 @@ FORMS = {
     "nul padding": CLEAN + "\0" * 10,
     "dotted dates": text(time="{:%d.%m.%Y %H:%M:%S}".format),
     "american dates": text(time="{:%m/%d/%y %I:%M:%S %p}".format),
+    "american dates in full": text(time="{:%m/%d/%Y %I:%M:%S %p}".format),
+    "british dates": text(time="{:%d/%m/%Y %H:%M:%S.%f}".format),
+    "year first with slashes": text(time="{:%Y/%m/%d %H:%M:%S}".format),
     "offsets": text(time=lambda t: f"{t + timedelta(hours=1):%Y-%m-%dT%H:%M:%S}.000+01:00"),
     "milliseconds": text(time=lambda t: (t - datetime(1970, 1, 1)) // timedelta(milliseconds=1)),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -179,6 +183,38 @@ def test_rows_far_down_a_file_settle_dates_and_empty_columns(save):
     path = save("t,x,late,note,never\n" + "01/02/2024,1,,,\n" * 30_000 + "13/02/2024,1,5,oiled,\n")
     batches = read(path, time="t")
     assert (batches[0].columns, listing(batches[0])[0]) == (("late", "x"), ("", 6_745_600, None, 1))
+
+
+def test_a_file_that_starts_on_the_first_of_january_is_settled_by_its_later_dates(save):
+    days = "t,x\n" + "01/01/2024 00:00,1\n" * 20_000 + "01/02/2024 00:00,1\n"
+    with pytest.raises(MonitorError, match="--day-first"):
+        read(save(days), time="t")
+    rows = listing(*read(save(days + "01/13/2024 00:00,1\n"), time="t"))
+    assert [row[1] for row in rows[-3:]] == [4_067_200, 4_067_200 + 86_400, 4_067_200 + 12 * 86_400]
+
+
+def test_a_date_against_the_stated_order_is_refused(save):
+    batches = read(save("t,x\n14/11/2023 22:13:20,1\n11/14/2023 22:13:20,1\n"), time="t", day_first=True)
+    assert listing(*batches) == [("", 0, 1), "bad_time"]
+    assert "does not have the day first" in details(*batches)[0]
+
+
+@pytest.mark.parametrize("named", [{"key": "k"}, {"features": ["x"]}, {"features": ["k", "x", "y"]}])
+def test_polars_and_the_line_by_line_way_find_the_same_rows(save, monkeypatch, named):
+    cell = st.sampled_from(["1", "2.5", " 3", "", '""', '"4"', '"a,b"', "NA", "oops"])
+    lines = st.lists(st.lists(cell, max_size=3).map(",".join), min_size=1, max_size=6)
+
+    @settings(derandomize=True, max_examples=60, deadline=None, database=None)
+    @given(lines)
+    def check(lines):
+        path = save("k,x,y\n" + "7,1.5,2\n" * 8 + "".join(f"{line}\n" for line in lines))
+        fast = read(path, **named)
+        with monkeypatch.context() as patch:
+            patch.setattr(Delimited, "_parse", lambda *_: None)
+            slow = read(path, **named)
+        assert (listing(*fast), sorted(details(*fast))) == (listing(*slow), sorted(details(*slow)))
+
+    check()
 
 
 @pytest.mark.usefixtures("_pieces")
