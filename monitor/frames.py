@@ -9,7 +9,7 @@ import numpy as np
 from monitor.records.cells import text
 from monitor.records.features import listed
 from monitor.records.fields import Texts, factorize
-from monitor.types import Floats, Longs
+from monitor.types import Codes, Floats, Longs
 
 
 class Columns:
@@ -17,9 +17,8 @@ class Columns:
 
     def __init__(self, rows: Any) -> None:
         self._rows = rows
-        self._frame = (
-            nw.from_native(rows, eager_only=True) if nw.dependencies.is_into_dataframe(rows) else None
-        )
+        is_frame = not isinstance(rows, np.ndarray) and nw.dependencies.is_into_dataframe(rows)
+        self._frame = nw.from_native(rows, eager_only=True) if is_frame else None
 
     def names(self, besides: Sequence[Any]) -> list[str] | None:
         """Return the names of a frame's columns, without those among `besides`."""
@@ -31,9 +30,7 @@ class Columns:
     def values(self, features: Sequence[str] | None) -> Floats:
         """Return rows by features. An infinite value is a missing one, as it is in a payload."""
         if self._frame is not None and features:
-            values = np.empty((len(self._frame), len(features)))
-            for at, name in enumerate(features):
-                values[:, at] = self._numbers(name)
+            values = np.ascontiguousarray(np.array([self._numbers(name) for name in features]).T)
         else:
             values = np.asarray(self._rows, np.float64)
             if values.ndim != 2 or (features and values.shape[1] != len(features)):
@@ -43,15 +40,7 @@ class Columns:
 
     def texts(self, given: Any, role: str) -> Texts:
         """Name each row's key or mode as the service would: 7, 7.0 and "7" are one."""
-        cells = self._beside(given, role)
-        if isinstance(cells, nw.Series):
-            cells = cells.to_numpy() if cells.dtype.is_integer() else cells.to_list()
-        if isinstance(cells, np.ndarray) and cells.dtype.kind == "i" and _are_close_together(cells):
-            least = int(cells.min())
-            distinct: list[Any] = list(range(least, int(cells.max()) + 1))
-            codes = np.subtract(cells, least, dtype=np.int64).astype(np.int32)
-        else:
-            distinct, codes = factorize(cells.tolist() if isinstance(cells, np.ndarray) else cells)
+        distinct, codes = _factorized(self._beside(given, role))
         if set(map(type, distinct)) != {str}:
             distinct = [_name(cell) for cell in distinct]
         texts = Texts.of(distinct, codes)
@@ -77,7 +66,8 @@ class Columns:
             return self._column(given)
         if len(given) != len(self._rows):
             raise ValueError(f"{role}: expected {len(self._rows)}, one for each row, got {len(given)}")
-        return nw.from_native(given, series_only=True, pass_through=True)
+        is_plain = isinstance(given, np.ndarray | list)
+        return given if is_plain else nw.from_native(given, series_only=True, pass_through=True)
 
     def _column(self, name: str) -> nw.Series[Any]:
         assert self._frame is not None
@@ -90,7 +80,7 @@ class Columns:
     def _numbers(self, name: str) -> Any:
         column = self._column(name)
         if column.null_count() == len(column):
-            return np.nan
+            return np.full(len(column), np.nan)
         if not (column.dtype.is_numeric() or column.dtype == nw.Boolean):
             raise ValueError(
                 f"the column {name!r} holds {column.dtype}, not numbers. "
@@ -99,9 +89,23 @@ class Columns:
         return column.cast(nw.Float64).to_numpy()
 
 
-def _are_close_together(numbers: Any) -> bool:
-    """Return whether it costs less to name every number in their range than to look each one up."""
-    return len(numbers) > 0 and int(numbers.max()) - int(numbers.min()) < len(numbers) // 16
+def _factorized(cells: Any) -> tuple[list[Any], Codes]:
+    """Return distinct cells, and each row's index among them. A column's own library does that fastest."""
+    if isinstance(cells, nw.Series) and cells.implementation.is_pandas():
+        codes, distinct = cells.to_native().factorize()
+        return distinct.tolist(), codes.astype(np.int32)
+    if isinstance(cells, nw.Series):
+        distinct = cells.unique().to_list()
+        codes = cells.replace_strict(distinct, list(range(len(distinct))), return_dtype=nw.Int32)
+        return distinct, codes.to_numpy().astype(np.int32, copy=False)
+    if not isinstance(cells, np.ndarray):
+        return factorize(cells)
+    # Naming every number in a short range costs less than looking each row up.
+    if cells.dtype.kind == "i" and len(cells):
+        span = range(int(cells.min()), int(cells.max()) + 1)
+        if span.stop - span.start < len(cells) // 16:
+            return list(span), np.subtract(cells, span.start, dtype=np.int64).astype(np.int32)
+    return factorize(cells.tolist())
 
 
 def _name(cell: Any) -> str | None:

@@ -5,13 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from monitor.errors import MonitorError
+from monitor.records.files.output import refuse_to_overwrite
 
 
 def check_target(option: str, path: Path, others: Iterable[Path | None], may_replace: bool) -> None:
     """Refuse a path that cannot be written, that the command uses otherwise, or that exists unasked."""
-    for other in filter(None, others):
-        if other.resolve() == path.resolve() or (other.exists() and path.exists() and other.samefile(path)):
-            raise MonitorError(f"{option} {path} is a file that this command also uses. Choose another name")
+    refuse_to_overwrite(option, path, others)
     if path.is_dir():
         raise MonitorError(f"{option} {path} is a folder. Name a file")
     if not os.access(path if path.exists() else path.parent, os.W_OK):

@@ -4,11 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
 
+from monitor.export.wording import printable
+
 _WIDEST_NAME = 60
-
-
-def printable(text: str) -> str:
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def paragraphs(sections: Iterable[Iterable[str]]) -> str:
@@ -16,7 +14,12 @@ def paragraphs(sections: Iterable[Iterable[str]]) -> str:
 
 
 def short(name: str, most: int = _WIDEST_NAME) -> str:
-    return name if len(name) <= most else f"{name[: most - 1]}…"
+    """Paths and tags mostly differ at their ends.
+
+    >>> short("plant/north/line-4/pump-17", 16)
+    'plan…e-4/pump-17'
+    """
+    return name if len(name) <= most else f"{name[: most // 4]}…{name[most // 4 + 1 - most :]}"
 
 
 def counted(count: int, noun: str) -> str:

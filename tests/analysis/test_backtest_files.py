@@ -63,6 +63,16 @@ def test_the_input_is_never_overwritten_and_another_file_only_by_force(fleet, op
     assert notes.read_bytes() != b"mine"
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_the_largest_float_as_a_reading_overflows_nothing(fleet):
+    fleet.values[[100, 1200, 1202], 1] = np.finfo(float).max
+    command("init", write_fleet(DATA, fleet))
+    found = figures(
+        DATA, "--config", "monitor.yaml", "--label", "fault", "--compare", "--report", "report.html"
+    )
+    assert found["records"]["scored"] == 1200
+
+
 def test_a_report_replaces_an_earlier_one(fleet):
     for method in ("adaptive", "plain"):
         command("backtest", DATA, *COLUMNS, "--report", "report.html", "--method", method)

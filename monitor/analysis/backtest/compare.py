@@ -17,6 +17,7 @@ from monitor.analysis.backtest.ranking import Ranking, Ranks
 from monitor.analysis.backtest.replay import Replay
 from monitor.analysis.backtest.rows import Rows, concatenate
 from monitor.analysis.backtest.spool import Spool
+from monitor.analysis.bounds import bounded
 from monitor.errors import MonitorError
 from monitor.model.gaussian import Gaussian
 from monitor.types import Bools, Floats
@@ -63,7 +64,7 @@ def compare(history: Replay, journal: Iterable[Rows]) -> Comparison:
     model = rows.key.astype(np.int64) * (len(history.modes) + 1) + rows.mode
     for each in np.unique(model[scored]):
         own = np.flatnonzero(model == each)
-        for rival, values in _scores(rows.values[own], ~scored[own]):
+        for rival, values in _scores(bounded(rows.values[own]), ~scored[own]):
             scores.setdefault(rival, np.zeros(len(rows)))[own] = values
 
     rivals = []
@@ -111,7 +112,7 @@ def _scores(values: Floats, warming: Bools) -> Iterator[tuple[tuple[str, str], F
     fixed.update(usual)
     yield ("Mahalanobis, fixed after warm-up", ""), fixed.distance(values)
 
-    varies = np.ptp(usual, axis=0) > 0
+    varies = (np.ptp(usual, axis=0) > 0) & (usual.std(axis=0) > 0)
     scaled = {
         "raw": values,
         "z-scored": (values - fixed.mean) / np.where(varies, usual.std(axis=0), 1),

@@ -152,8 +152,8 @@ def _find_time(raw: RawRows, columns: list[Column], layout: Layout) -> Longs:
         return raw.arrived
     times = read_times(column, reader)
     # A single record cannot settle the order, so the live monitor has to be told.
-    if reader._day_first is not None:
-        layout.found["day_first"] = reader._day_first
+    if reader.day_first is not None:
+        layout.found["day_first"] = reader.day_first
     return np.where(times == NO_TIME, raw.arrived, times)
 
 

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from monitor.analysis.bounds import bounded
 from monitor.records.fields import Texts
 from monitor.types import Bools, Codes, Floats, Longs
 
@@ -22,6 +23,9 @@ class Column:
     """Only for a column that is mostly not numbers."""
     stray: int = 0
     """Cells of a numeric column that hold something else."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "values", bounded(self.values))
 
     @cached_property
     def words(self) -> list[str]:
@@ -86,8 +90,8 @@ class Table:
 
     def standardised(self, values: Floats) -> Floats:
         """Return z-scores within each key, so that what sets machines apart is not taken for a relation."""
-        deviation = values - group_means(np.clip(values, -1e150, 1e150), self.key)
-        spread = np.sqrt(group_means(np.clip(deviation, -1e150, 1e150) ** 2, self.key))
+        deviation = values - group_means(values, self.key)
+        spread = np.sqrt(group_means(deviation**2, self.key))
         # What is left of a constant is rounding error.
         return deviation / np.where(spread > 1e-12 * np.abs(values), spread, np.inf)
 

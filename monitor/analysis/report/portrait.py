@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import fdtri
 
 from monitor.analysis.backtest.rows import Rows, concatenate
+from monitor.analysis.bounds import bounded
 from monitor.analysis.report.series import numbers
 from monitor.model.gaussian import Gaussian
 from monitor.types import Floats
@@ -37,7 +38,7 @@ class Portrait:
         if not (normal := ~(rows.score > 1)).any():
             return None
         mode = int(np.bincount(rows.mode[normal] + 1).argmax()) - 1
-        usual, outliers = (rows.values[kind & (rows.mode == mode)] for kind in (normal, ~normal))
+        usual, outliers = (bounded(rows.values[kind & (rows.mode == mode)]) for kind in (normal, ~normal))
         features = np.flatnonzero(np.isnan(usual).mean(axis=0) < 0.5)
         if len(features) < 2 or len(usual) < 10:
             return None
@@ -46,12 +47,12 @@ class Portrait:
             np.where(np.isnan(x[:, features]), mean, x[:, features]) for x in (usual, outliers)
         )
         model, count = Gaussian(len(features)), len(usual)
-        model.update(np.clip(usual, -1e150, 1e150))
+        model.update(usual)
         components = model.components(2)
         limit = 2 * (count**2 - 1) / (count * (count - 2)) * fdtri(2, count - 2, 1 - false_alarm_rate)
 
         def drawn(points: Floats) -> list[float | None]:
-            return numbers(components.project(np.clip(points, -1e150, 1e150)).round(2).ravel(), 4)
+            return numbers(components.project(points).round(2).ravel(), 4)
 
         return {
             "mode": modes[mode] if mode >= 0 else None,

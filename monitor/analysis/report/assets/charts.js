@@ -177,6 +177,6 @@ function traceChart(trace, { feature, low, high, expected }, width) {
     ]),
     svg("polygon", { class: "range", points: edges.join(" ") }),
     svg("path", { class: "value", d: line(points(low.map((value, at) => (value == null ? null : (value + high[at]) / 2)))) }),
-    svg("path", { class: "expected", d: line(points(expected)) }),
+    svg("path", { class: "expected", d: points(expected).map((point) => line([point])).join("") }),
   );
 }

@@ -51,7 +51,9 @@ const whole = (value) => value.toLocaleString("en");
 const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 const words = (text) => text.replaceAll("_", " ");
 const nameOf = (key) => data.names[key] || "all records";
-const clipped = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+// Paths and tags mostly differ at their ends.
+const clipped = (text, most) => (text.length > most ? `${text.slice(0, most >> 2)}…${text.slice((most >> 2) + 1 - most)}` : text);
+const nameCell = (name, most = 18) => html("span", { title: name }, clipped(name, most));
 
 function figure(value, digits = 3) {
   if (value == null) return "–";

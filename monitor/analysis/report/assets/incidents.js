@@ -14,10 +14,10 @@ function showIncidents(choose) {
   const [listed, all] = [data.incidents.length, summary.incidents + summary.sensor_incidents];
   const rows = data.incidents.map((incident) => [
     moment(incident),
-    nameOf(incident.key),
+    nameCell(nameOf(incident.key)),
     lengthOf(incident),
     isProcess(incident) ? figure(incident.peak) : "–",
-    topFeature(incident),
+    nameCell(topFeature(incident)),
     [isProcess(incident) ? tag(incident.severity, incident.severity) : tag(words(incident.reason)), isFalse(incident) && [" ", tag("false")]],
   ]);
   const hint = listed < all ? `${whole(listed)} of ${whole(all)}, by the highest score. The charts mark them all.` : "Choose one to see what moved.";
@@ -52,11 +52,12 @@ function showIncident(index, choose) {
   if (alike.length) {
     const rows = alike.map(([other, cosine, jaccard]) => {
       const like = data.incidents[other];
-      return [moment(like), nameOf(like.key), cosine.toFixed(2), jaccard.toFixed(2)];
+      return [moment(like), nameCell(nameOf(like.key)), cosine.toFixed(2), jaccard.toFixed(2)];
     });
     byId("incident").append(
       html("h3", {}, "Incidents that look alike"),
-      html("div", { id: "alike" }, table(["opened", "key", ">cosine of shares", ">Jaccard of features"], rows, (at) => choose(alike[at][0]))),
+      note("By the cosine of their shares, and the Jaccard index of their blamed features."),
+      html("div", { id: "alike" }, table(["opened", "key", ">cosine", ">Jaccard"], rows, (at) => choose(alike[at][0]))),
     );
   }
   markRow("incidents", index);

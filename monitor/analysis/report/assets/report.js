@@ -82,7 +82,7 @@ function showHead() {
 
 function showKeys() {
   const rows = data.keys.map(({ figures: each }, key) => [
-    nameOf(key),
+    nameCell(nameOf(key), 26),
     whole(each.incidents),
     figure(each.per_day),
     whole(each.sensor_incidents),
@@ -108,7 +108,7 @@ function showDays() {
 
 function showFaults() {
   const tones = { caught: "good", missed: "critical" };
-  const rows = data.faults.map((fault) => [moment(fault), nameOf(fault.key), tag(fault.verdict, tones[fault.verdict]), figure(fault.delay)]);
+  const rows = data.faults.map((fault) => [moment(fault), nameCell(nameOf(fault.key), 26), tag(fault.verdict, tones[fault.verdict]), figure(fault.delay)]);
   const part = rows.length < summary.quality.faults ? ` ${whole(rows.length)} of ${whole(summary.quality.faults)} are listed.` : "";
   show("faults",
     title("Labelled faults"),
