@@ -17,7 +17,7 @@ function showIncidents(choose) {
     nameCell(nameOf(incident.key)),
     lengthOf(incident),
     isProcess(incident) ? figure(incident.peak) : "–",
-    nameCell(topFeature(incident)),
+    nameCell(topFeature(incident), 22),
     [isProcess(incident) ? tag(incident.severity, incident.severity) : tag(words(incident.reason)), isFalse(incident) && [" ", tag("false")]],
   ]);
   const hint = listed < all ? `${whole(listed)} of ${whole(all)}, by the highest score. The charts mark them all.` : "Choose one to see what moved.";
