@@ -1,5 +1,6 @@
 """`score`: files in, one row of scores out for each record."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -69,6 +70,8 @@ def _score(files: list[Path], output: Path | None, settings: "FileSettings", sta
     from monitor.state.file import load_state, save_state
     from monitor.state.keys import with_stored_features
 
+    # A batch of payloads is many short-lived objects in no cycle, so collecting often only costs time.
+    gc.set_threshold(200_000)
     records, kind, summary = settings.records, kind_of(output), Summary()
     resumed = state if state and state.exists() else None
     if resumed:

@@ -65,9 +65,9 @@ def text(cell: object) -> str | None:
     >>> text(17.0), text(False), text([1]), text(" pump 1 ")
     ('17', 'false', None, 'pump 1')
     """
+    if isinstance(cell, str):
+        return cell.strip("\0").strip().replace("\xa0", " ") or None
     match cell:
-        case str():
-            return cell.strip("\0").strip().replace("\xa0", " ") or None
         case bool():
             return str(cell).lower()
         case float() if not math.isfinite(cell):

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
+from types import NoneType
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
-from monitor.records.cells import ABSENT, number, text
+from monitor.records.cells import ABSENT, Absent, number, text
 from monitor.records.times import TimeReader
 from monitor.types import NO_TIME, Bools, Codes, Floats, Longs
 
@@ -103,7 +104,8 @@ class CellFields:
 
     def texts(self, name: str) -> Texts:
         cells = self.cells(name)
-        if set(map(type, cells)) not in ({str}, {int}):  # a list has no hash, and True has that of 1
+        # A list has no hash, and True has that of 1.
+        if set(map(type, cells)) - {Absent, NoneType} not in (set(), {str}, {int}, {bool}):
             cells = list(map(text, cells))
         distinct, codes = factorize(cells)
         return Texts.of(list(map(text, distinct)), codes)

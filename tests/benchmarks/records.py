@@ -4,6 +4,7 @@ The loop parses with the usual library and checks nothing. Where readings come o
 into a row for each key and second. Both sides must arrive at the same numbers.
 """
 
+import gc
 import io
 import json
 import math
@@ -23,14 +24,14 @@ from tests.records.stand_in import avro_body, avro_record, framed, proto_files, 
 
 NAMES = [f"x{column}" for column in range(8)]
 KEYS, ROWS, BATCH, REPEATS = 1000, 20_000, 2000, 3
-AVRO = fastavro.parse_schema(avro_record("Row", ts="long", **dict.fromkeys(NAMES, "double")))
+RECORD = avro_record("Row", ts="long", **dict.fromkeys(NAMES, "double"))
+AVRO = fastavro.parse_schema(RECORD)
 FIELDS = " ".join(f'field {{ name: "{n}" number: {at + 2} type: TYPE_DOUBLE }}' for at, n in enumerate(NAMES))
-(PROTO,), message_class = proto_files(
-    f'name: "r.proto" message_type {{ name: "Row" field {{ name: "ts" number: 1 type: TYPE_INT64 }} {FIELDS} }}'
-)
+FIELDS += ' field { name: "ts" number: 1 type: TYPE_INT64 }'
+(PROTO,), message_class = proto_files(f'name: "row.proto" message_type {{ name: "Row" {FIELDS} }}')
 Row = message_class("Row")
 SCHEMAS = {
-    "/schemas/ids/1": {"schema": json.dumps(avro_record("Row", ts="long", **dict.fromkeys(NAMES, "double")))},
+    "/schemas/ids/1": {"schema": json.dumps(RECORD)},
     "/schemas/ids/2": {"schemaType": "JSON", "schema": "{}"},
     "/schemas/ids/3": PROTO,
 }
@@ -226,6 +227,7 @@ def theirs(peer, batches):
 
 
 def main():
+    gc.set_threshold(200_000)  # as the commands do, and for both sides
     values = np.random.default_rng(0).normal(50, 5, (ROWS, len(NAMES))).round(4)
     rows = [
         (f"p{at % KEYS}", T0 + at // KEYS, dict(zip(NAMES, x, strict=True)))

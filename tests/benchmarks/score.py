@@ -110,8 +110,8 @@ def main(rows=10_000_000, *options):
                 cells += [f"{ratio:.1f}x" if kind == "csv" else "" for ratio in ratios]
                 print(f"| {' | '.join(cells)} |", flush=True)
     print(
-        f"\nThe peer took {fixed.cpu:.2f} CPU-seconds for {FEW_ROWS:,} rows and {grown.cpu:.2f} for {many:,}. "
-        "Its time for more rows is extrapolated from these two."
+        f"\nThe peer took {fixed.cpu:.2f} CPU-seconds for {FEW_ROWS:,} rows and {grown.cpu:.2f} for "
+        f"{many:,}. Its time for more rows is extrapolated from these two."
     )
 
 

@@ -148,6 +148,19 @@ def test_senml_adds_base_fields_and_resolves_relative_times():
     assert got == [("p1/", 0, 11.5, 1), ("p1/", 1, 12, 1), "undecodable", ("p1/", 2, 12, 4)]
 
 
+def test_senml_sums_and_fields_that_must_be_understood():
+    packs = [
+        [{"bn": "p", "bt": T0, "bs": 100, "n": "flow", "s": 5}, {"n": "pressure", "vs": "2.5"}],
+        [{"n": "flow", "v": 1, "ext_": 1}],
+        [{"n": "flow", "v": 10**400}],
+        [{"n": "flow", "t": "now"}],
+    ]
+    batches = build(example("payloads/senml"), packs)
+    assert listing(*batches) == [*["undecodable"] * 3, ("p", 0, 105, 2.5)]
+    assert "'ext_'" in details(*batches)[0]
+    assert "[0].t" in details(*batches)[2]
+
+
 SAMPLES = {
     "json": {"flow": 1},
     "influx": b"pump flow=1",

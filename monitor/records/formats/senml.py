@@ -1,6 +1,10 @@
 """SenML in JSON (RFC 8428). Each entry is a row of `bn`, `n`, `name`, `v`, `u` and `t`, resolved."""
 
+from collections.abc import Iterator
 from typing import Any
+
+import msgspec
+from msgspec import UNSET, UnsetType
 
 from monitor.records.cells import show
 from monitor.records.formats.base import Format, PayloadError
@@ -9,11 +13,21 @@ from monitor.records.settings import RecordsSettings
 from monitor.types import Messages
 
 _FIRST_ABSOLUTE_TIME = 2**28
-_NUMBER = (int, float)
-_KINDS: dict[str, tuple[type, ...]] = {
-    **dict.fromkeys(("bn", "bu", "n", "u"), (str,)),
-    **dict.fromkeys(("bt", "bv", "bs", "t", "v", "s"), _NUMBER),
-}
+
+
+class _Entry(msgspec.Struct, gc=False):
+    bn: str | None = None
+    bu: str | None = None
+    bt: float | None = None
+    bv: float | None = None
+    bs: float | None = None
+    n: str | None = None
+    u: str | None = None
+    t: float | None = None
+    v: float | UnsetType | None = UNSET
+    vb: bool | UnsetType | None = UNSET
+    vs: str | UnsetType | None = UNSET
+    s: float | UnsetType | None = UNSET
 
 
 class Senml(Format):
@@ -24,51 +38,38 @@ class Senml(Format):
         self._json = Json(settings)
 
     def parse(self, payload: bytes, messages: Messages, at: int) -> Any:
+        """One bad entry spoils the pack, as those after it may depend on its base fields."""
         pack = self._json.read(payload)
-        if not isinstance(pack, list):
-            raise PayloadError(f"expected a SenML pack, which is a list, got {show(pack)}")
-        base: dict[str, Any] = {"bn": "", "bu": None, "bt": 0, "bv": 0, "bs": 0}
-        rows = []
-        for entry in pack:
-            _check(entry)
-            base |= {name: entry[name] for name in base.keys() & entry.keys() if entry[name] is not None}
-            try:
-                if row := _resolve(entry, base, messages.timestamps_ms[at]):
-                    rows.append(row)
-            except OverflowError:
-                raise PayloadError("a SenML entry has a number that is too large") from None
-        return rows
+        try:
+            entries = msgspec.convert(pack, list[_Entry])
+        except (ValueError, OverflowError) as error:
+            raise PayloadError(f"not a SenML pack: {error}") from None
+        for name in sorted(set().union(*pack)):
+            if name.endswith("_"):
+                raise PayloadError(f"{show(name)} is a SenML field that must be understood, and is not")
+        return list(_resolved(entries, messages.timestamps_ms[at]))
 
 
-def _check(entry: Any) -> None:
-    """One bad entry spoils the pack, as those after it may depend on its base fields."""
-    if not isinstance(entry, dict):
-        raise PayloadError(f"expected each SenML entry to be an object, got {show(entry)}")
-    for name, value in entry.items():
-        if name in _KINDS and value is not None and type(value) not in _KINDS[name]:
-            raise PayloadError(
-                f"{name}: expected {'a number' if _KINDS[name] is _NUMBER else 'text'}, got {show(value)}"
-            )
-        if name.endswith("_"):
-            raise PayloadError(f"{show(name)} is a SenML field that must be understood, and is not")
-
-
-def _resolve(entry: dict[str, Any], base: dict[str, Any], arrived_ms: int) -> dict[str, Any] | None:
-    kind = next((name for name in ("v", "vb", "vs", "s") if name in entry), None)
-    if kind is None:
-        return None
-    value = entry[kind]
-    if kind in ("v", "s") and value is not None:
-        value += base[f"b{kind}"]
-    time = base["bt"] + (entry.get("t") or 0)
-    if time < _FIRST_ABSOLUTE_TIME:
-        time = time + arrived_ms / 1000 if arrived_ms >= 0 else None
-    own = entry.get("n") or ""
-    return {
-        "bn": base["bn"],
-        "n": own,
-        "name": base["bn"] + own,
-        "v": value,
-        "u": entry.get("u", base["bu"]),
-        "t": time,
-    }
+def _resolved(entries: list[_Entry], arrived_ms: int) -> Iterator[dict[str, Any]]:
+    """A base field holds for its own entry and for those after it, until another replaces it."""
+    name, unit, start, level, total = "", None, 0.0, 0.0, 0.0
+    for entry in entries:
+        name = name if entry.bn is None else entry.bn
+        unit = unit if entry.bu is None else entry.bu
+        start = start if entry.bt is None else entry.bt
+        level = level if entry.bv is None else entry.bv
+        total = total if entry.bs is None else entry.bs
+        value: object
+        if entry.v is not UNSET:
+            value = None if entry.v is None else level + entry.v
+        elif entry.vb is not UNSET or entry.vs is not UNSET:
+            value = entry.vs if entry.vb is UNSET else entry.vb
+        elif entry.s is not UNSET:
+            value = None if entry.s is None else total + entry.s
+        else:
+            continue
+        own, time = entry.n or "", start + (entry.t or 0)
+        row = {"bn": name, "n": own, "name": name + own, "v": value, "u": entry.u or unit, "t": time}
+        if time < _FIRST_ABSOLUTE_TIME:
+            row["t"] = time + arrived_ms / 1000 if arrived_ms >= 0 else None
+        yield row
