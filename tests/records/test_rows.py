@@ -186,7 +186,10 @@ def test_counters_and_angles_that_wrap_raise_nothing():
         "efficiency",
     )
     assert np.nanmean(result.batch.values[:, 1]) == pytest.approx(5 * 3600, rel=0.01)
-    assert not [alert for alert in result.scores.alerts if alert.severity == "critical"]
+    resets = np.flatnonzero(np.diff(energy) < 0) + 1
+    assert len(resets) == 6
+    assert not result.scores.outlier[resets].any()
+    assert result.scores.alerts == []
 
 
 @pytest.mark.parametrize(
