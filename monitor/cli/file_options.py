@@ -24,7 +24,7 @@ Config = Annotated[Path | None, _option("A config file. Options override it.", "
 Key = Annotated[
     str | None, _option("The field that names the machine, or $file. Each gets a model.", "FIELD")
 ]
-Time = Annotated[str | None, _option("The field that holds the time.", "FIELD")]
+Time = Annotated[str | None, _option("The field that holds the time, or two as in '{Date} {Time}'.", "FIELD")]
 Features = Annotated[str | None, _option("The fields to watch. Default: the numeric ones.", "A,B")]
 Ignore = Annotated[str | None, _option("Fields to leave out. * stands for any text.", "A,B")]
 Warmup = Annotated[int | None, _option("Records that a model learns before it scores.", "N")]
@@ -36,12 +36,12 @@ HeaderLine = Annotated[int | None, _option("The line with the column names, from
 Sheet = Annotated[str | None, _option("The sheet of an xlsx workbook.", "NAME")]
 DayFirst = Annotated[bool | None, _option("How to read 01/02/2024.", None, "--day-first/--month-first")]
 TimeUnit = Annotated[str | None, _option("Of times that are numbers: s, ms, us, ns or excel.", "UNIT")]
+TimeFormat = Annotated[str | None, _option("For unusual times, such as %Y%m%d%H%M%S.", "FORMAT")]
 Timezone = Annotated[str | None, _option("For times that name no zone. Default: UTC.", "ZONE")]
 
 _SECTIONS = {
-    **dict.fromkeys(
-        ("key", "time", "features", "ignore", "day_first", "time_unit", "timezone"), ("records",)
-    ),
+    **dict.fromkeys(("key", "features", "ignore"), ("records",)),
+    **dict.fromkeys(("time", "day_first", "time_unit", "time_format", "timezone"), ("records",)),
     **dict.fromkeys(("delimiter", "decimal", "encoding", "header_line", "sheet"), ("records", "file")),
     **dict.fromkeys(("warmup", "method"), ("detector",)),
 }

@@ -40,6 +40,7 @@ def score(
     sheet: options.Sheet = None,
     day_first: options.DayFirst = None,
     time_unit: options.TimeUnit = None,
+    time_format: options.TimeFormat = None,
     timezone: options.Timezone = None,
 ) -> None:
     """Score the records in files or a pipe, and list the incidents."""
@@ -55,7 +56,7 @@ def score(
     settings = options.file_settings(
         config, key=key, time=time, features=features, ignore=ignore, warmup=warmup, method=method,
         delimiter=delimiter, decimal=decimal, encoding=encoding, header_line=header_line, sheet=sheet,
-        day_first=day_first, time_unit=time_unit, timezone=timezone,
+        day_first=day_first, time_unit=time_unit, time_format=time_format, timezone=timezone,
     )  # fmt: skip
     _score(files, output, settings, state)
 

@@ -11,7 +11,7 @@ from monitor.records.documents import Documents
 from monitor.records.features import choose_among, sample_fields
 from monitor.records.formats import format_for
 from monitor.records.formats.json import Json
-from monitor.records.mapping import Mapping, refuse
+from monitor.records.mapping import Mapping, fields_in, refuse
 from monitor.records.settings import KAFKA_KEY, RecordsSettings
 from monitor.records.shaped import Shape
 from monitor.records.times import LATEST
@@ -42,10 +42,11 @@ class Decoder:
         documents = Documents(sample, self._format, self._settings)
         if len(documents.verdicts) == len(documents.message):
             return
-        if time := self._settings.time:
-            times = [cell for cell in documents.cells(time) if isinstance(cell, str)]
-            self._mapping.time_reader.learn_date_order(times)
-            if doubt := self._mapping.time_reader.doubt_about(times):
+        reader = self._mapping.time_reader
+        for time in fields_in(self._settings.time):
+            cells = documents.cells(time)
+            reader.learn_date_order(texts := [cell for cell in cells if isinstance(cell, str)])
+            if doubt := reader.doubt_about(texts) or reader.doubt_about_numbers(cells):
                 raise MonitorError(f"{source}, field {time!r}: {doubt}")
         optional = (KAFKA_KEY, self._settings.quality and self._settings.quality.field)
         for name in chain(*self._mapping.fields()):

@@ -10,7 +10,7 @@ from typing import Any
 from unicodedata import normalize
 
 from monitor.errors import MonitorError
-from monitor.records.cells import ABSENT, is_flag, is_missing, number
+from monitor.records.cells import is_flag, is_missing, number
 from monitor.records.documents import Documents
 from monitor.records.expression import Input, inputs_of, parse
 from monitor.records.formats import format_for
@@ -35,19 +35,10 @@ class Sample:
     rows: int = 0
     cells: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
     """Each field's values, from the rows that mention it."""
-    rows_of: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
-    """Those rows, for a field that some do not mention."""
     descriptive: list[str] = field(default_factory=list)
     """Fields that the format says are no measurements."""
     presumed: list[str] = field(default_factory=list)
     """Columns taken to hold numbers, though they are empty here or their decimal mark is in doubt."""
-
-    def aligned(self, name: str) -> list[Any]:
-        """Return a field's value in every row, or ABSENT."""
-        if name not in self.rows_of:
-            return self.cells[name]
-        values = dict(zip(self.rows_of[name], self.cells[name], strict=True))
-        return [values.get(row, ABSENT) for row in range(self.rows)]
 
 
 def fold(name: str) -> str:
@@ -79,7 +70,6 @@ def sample_fields(settings: RecordsSettings, sample: Sequence[Messages]) -> Samp
             if wanted[row] and row not in documents.verdicts:
                 for name, value in leaves.items():
                     found.cells[name].append(value)
-                    found.rows_of[name].append(found.rows)
                 found.rows += 1
     found.descriptive = [name for name in found.cells if name.partition(".")[0] in form.not_features]
     if not found.rows:
@@ -136,7 +126,7 @@ def choose_among(sample: Sample, settings: RecordsSettings, label: str | None = 
     if not chosen:
         raise MonitorError(
             f"found no numeric field in the first {sample.rows} records. "
-            + (f"Left out: {reasons}. " if reasons else "")
+            + (f"Left out: {reasons}. " if reasons else "If each holds a list of rows, set records.rows. ")
             + "Name the fields to watch in records.features (--features)."
         )
     chosen.sort(key=_natural_order)

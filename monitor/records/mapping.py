@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from monitor.records.cells import DECIMAL_ADVICE, show
-from monitor.records.fields import Fields, Problems, Texts
+from monitor.records.fields import CellFields, Fields, Problems, Texts
 from monitor.records.settings import RecordsSettings
 from monitor.records.times import TimeReader
 from monitor.types import NO_TIME, Batch, Bools, Codes, Floats, Longs, Rejection, Status
@@ -17,16 +17,16 @@ _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 
 def fields_in(template: str | None) -> list[str]:
-    """Return the fields that a key or a tag's name is made of."""
+    """Return the fields that a key, a time or a tag's name is made of."""
     return (_PLACEHOLDER.findall(template) or [template]) if template else []
 
 
 def text_fields(settings: RecordsSettings) -> list[str]:
     """Return the fields that say what a row is, as opposed to what it measured."""
-    names = [*fields_in(settings.key), settings.time, *settings.where]
-    names.append(settings.quality.field if settings.quality else None)
+    names = [*fields_in(settings.key), *fields_in(settings.time), *settings.where]
+    names += [settings.quality.field] if settings.quality else []
     names += fields_in(settings.tag.name) if settings.tag else []
-    return [name for name in names if name]
+    return names
 
 
 def compose(fields: Fields, template: str, pattern: str | None) -> Texts:
@@ -45,6 +45,17 @@ def compose(fields: Fields, template: str, pattern: str | None) -> Texts:
         # The cut bounds what a pattern that backtracks can cost.
         texts = texts.map(lambda name: (found[1] or None) if (found := search(name[:4097])) else None)
     return texts
+
+
+class _Composed(CellFields):
+    """Fields whose names are templates."""
+
+    def __init__(self, parts: Fields) -> None:
+        self._parts = parts
+
+    def cells(self, name: str) -> list[str | None]:
+        texts = compose(self._parts, name, None)
+        return list(map([*texts.names, None].__getitem__, texts.codes.tolist()))
 
 
 @cache
@@ -120,7 +131,8 @@ class Mapping:
         if self._key:
             self._read_key(batch, fields, self._key)
         if self._time:
-            times, bad_times = fields.times(self._time, self.time_reader)
+            source = _Composed(fields) if _PLACEHOLDER.search(self._time) else fields
+            times, bad_times = source.times(self._time, self.time_reader)
             np.copyto(batch.time, times, where=times != NO_TIME)
             refuse(batch, bad_times, Status.BAD_TIME)
         if settings.format == "connect":  # base64 without padding looks like any other word

@@ -48,6 +48,7 @@ class RecordsSettings(Section):
     """A field, or a template such as `{site}/{unit}`. By default, the Kafka key."""
     key_pattern: Pattern | None = None
     time: Name | None = None
+    """A field, or a template such as `{Date} {Time}`."""
     time_unit: Literal["s", "ms", "us", "ns", "excel"] | None = None
     time_format: Name | None = None
     day_first: bool | None = None

@@ -30,6 +30,10 @@ _MICROSECOND = timedelta(microseconds=1)
 _LONGEST = 64
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?", re.ASCII)
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/. ])(\d\d?)\2\d\d(?:\d\d)?(?!\d)", re.ASCII)
+_CLOCK_ALONE = re.compile(r"\s*\d\d?:[\d:.,]+ ?([AaPp][Mm])?\s*")
+_RUN_TOGETHER = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d[0-5]\d([0-5]\d)?)?")
+_SERIAL_DATES = 32_874, 73_051
+"""1990 to 2100, in the days that a spreadsheet counts."""
 _DATE_THEN_CLOCK = re.compile(r"(.+?)[ T,]+(\d\d?):(\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AaPp][Mm])?", re.ASCII)
 
 
@@ -81,6 +85,9 @@ class TimeReader:
         except (ValueError, OverflowError, re.error):
             if is_missing(cell):
                 return NO_TIME
+            if isinstance(cell, str) and _CLOCK_ALONE.fullmatch(cell):
+                advice = "If another field has the date, name both in records.time, as in '{Date} {Time}'"
+                raise ValueError(f"{show(cell)} has no date. {advice}") from None
             wanted = f"like {self.format!r}" if self.format else "that is known, or set records.time_format"
             raise ValueError(f"got {show(cell)}. Use a spelling of time {wanted}") from None
         if not EARLIEST <= instant <= LATEST:
@@ -108,6 +115,20 @@ class TimeReader:
                 return str(error)
             except ValueError:
                 pass
+        return None
+
+    def doubt_about_numbers(self, cells: Iterable[object]) -> str | None:
+        """Return what is ambiguous in a file's first times, if all look like dates and not like counts."""
+        texts = [str(cell).strip().replace(",", ".") for cell in cells]
+        if self.format or self._unit or not (texts := list(filter(_NUMBER.fullmatch, texts))):
+            return None
+        if all(_SERIAL_DATES[0] <= float(text) <= _SERIAL_DATES[1] for text in texts):
+            advice = "Set records.time_unit (--time-unit) to s or excel"
+            return f"{texts[0]} could be seconds or a spreadsheet's date. {advice}"
+        if all(map(_RUN_TOGETHER.fullmatch, texts)):
+            form = "%Y%m%d%H%M%S"[: len(texts[0]) - 2]
+            advice = f"Set records.time_unit, or records.time_format to '{form}'"
+            return f"{texts[0]} could be a count from 1970 or a date. {advice}"
         return None
 
     def _instant(self, cell: object) -> int:

@@ -25,8 +25,6 @@ from monitor.types import NO_TIME, Batch, Status
 
 log = logging.getLogger(__name__)
 
-_SERIAL_DATES = 32_874, 73_051
-"""1990 to 2100, in the days that a spreadsheet counts."""
 _CELLS_IN_A_BATCH = 1 << 21
 
 
@@ -91,18 +89,6 @@ class Table:
             sample.presumed += self._numeric_later(empty)
         return sample
 
-    def peek(self, rows: int) -> tuple[list[str], FrameFields]:
-        """Return the names of all columns, and their first well-formed rows. This uses up the table."""
-        places = {name: place for place, name in enumerate(self._names)}
-        frames = [self.head.clear()]
-        for chunk in self.chunks(range(len(self.header)), {}, False):
-            frames.append(chunk.frame.filter(~pl.int_range(pl.len()).is_in(list(chunk.malformed))))
-            if sum(map(len, frames)) >= rows:
-                break
-        frame = pl.concat(frames).head(rows)
-        names = [name for name, place in places.items() if self.header[place] or frame[:, place].count()]
-        return names, self._fields(frame, places)
-
     def _cells(self, column: pl.Series) -> list[Any]:
         if column.dtype.is_temporal():
             return column.cast(pl.String).to_list()
@@ -154,8 +140,8 @@ class Table:
         for name in numbers:
             if doubts := self._doubts(self._cells(self.head[:, places[name]])):
                 raise MonitorError(f"{self.name}, column {name!r}: {doubts[0]}")
-        if settings.time:
-            types |= self._settle_times(settings.time, places[settings.time], mapping.time_reader)
+        for name in fields_in(settings.time):
+            types |= self._settle_times(name, places[name], mapping.time_reader)
         if not key:
             self._hint_at_a_key(places.values())
         used = {place for place in places.values() if place >= 0}
@@ -203,16 +189,13 @@ class Table:
     def _settle_times(self, name: str, place: int, reader: TimeReader) -> dict[int, pl.DataType]:
         """Learn whether the day comes first. Return the type in which the column is fastest to read."""
         column = self.head[:, place]
+        if doubt := reader.doubt_about_numbers(column):
+            raise MonitorError(f"{self.name}, column {name!r}: {doubt}")
         if column.dtype != pl.String or reader.format:
             return {}
-        numbers = column.str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls()
-        if len(numbers) and numbers.is_between(*_SERIAL_DATES).all() and not self.settings.time_unit:
-            raise MonitorError(
-                f"{self.name}, column {name!r}: {numbers[0]:g} could be seconds or a spreadsheet's date. "
-                "Set records.time_unit (--time-unit) to s or excel"
-            )
         if column.cast(pl.Int64, strict=False).count() == column.count():
-            return {place: pl.Int64()} if name not in fields_in(self.settings.key) else {}
+            is_only_a_time = name == self.settings.time and name not in fields_in(self.settings.key)
+            return {place: pl.Int64()} if is_only_a_time else {}
         # A file that starts on 01/01 shows its order only later, so the head need not be in doubt.
         doubt = None
         for frame in chain([self.head], self._look_ahead([place])):

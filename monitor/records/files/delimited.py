@@ -160,7 +160,7 @@ class Delimited(Table):
                 if line.lstrip("\ufeff") == self._header_line[:-1]:  # files were joined end to end
                     continue
                 if len(cells) < needed or any(cells[named:]):
-                    problem = f"the row has {len(cells)} cells, and the header has {named}"
+                    problem = f"the header has {named} cells, and the row has {len(cells)}"
             if problem:
                 malformed[len(rows)], cells = problem, []
             rows.append(cells if len(cells) == width else (cells + [""] * width)[:width])

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain
 
 from monitor.errors import MonitorError
 from monitor.records.decoder import Decoder
@@ -72,10 +72,6 @@ class Lines:
             return sample_fields(self._settings, [self.sample_messages])
         except MonitorError as error:
             raise MonitorError(f"{self.name}: {error}") from None
-
-    def peek(self, rows: int) -> tuple[Format, Messages]:
-        """Return the format and the first payloads. This uses up the file."""
-        return self._form, self._messages(list(islice(chain.from_iterable(self._groups), rows)), 0)
 
     def batches(self, settings: RecordsSettings, label: str | None, position: int) -> Iterator[Batch]:
         decoder = Decoder(self._for_a_file(settings), label)

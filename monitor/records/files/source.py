@@ -115,7 +115,9 @@ def _reader_for(source: Input, settings: RecordsSettings, sample_rows: int) -> T
         return Lines(source.name, settings, sample_rows, form, head, pieces)
     if head[:200].count("\0") > 20:
         raise source.not_text()
-    lines = whole_lines(chain([head], pieces), settings.limits.payload_bytes)
+    if len(head.partition("\n")[0]) > (longest := settings.limits.payload_bytes):
+        raise MonitorError(f"{source.name}: the first line is longer than records.limits.payload_bytes")
+    lines = whole_lines(chain([head], pieces), longest)
     head = next(lines)
     if head.count("\n") < 2:  # the last line may have no end
         head += next(lines, "") + next(lines, "") * (not source.is_pipe)

@@ -28,7 +28,9 @@ def sheet_as_csv(file: IO[bytes], name: str, sheet: str | None) -> Iterator[str]
         file.seek(0)
         rows = _choose(CalamineWorkbook.from_filelike(file), name, sheet).iter_rows()
     except (CalamineError, zipfile.BadZipFile, zlib.error, NotImplementedError, RuntimeError) as error:
-        raise MonitorError(f"cannot read {name} as an xlsx workbook: {error}") from None
+        raise MonitorError(
+            f"cannot read {name} as an xlsx workbook: {error}. Unpack any other zip archive"
+        ) from None
     while some := list(islice(rows, _ROWS_IN_A_PIECE)):
         piece = io.StringIO()
         csv.writer(piece, lineterminator="\n").writerows([_text(cell) for cell in row] for row in some)

@@ -1,8 +1,10 @@
 """Files as people save them give the rows of the clean one, or a message that names the cause."""
 
+import bz2
 import gzip
 import json
 import logging
+import lzma
 from datetime import datetime, timedelta
 
 import polars as pl
@@ -14,8 +16,7 @@ from hypothesis import strategies as st
 from monitor.errors import MonitorError
 from monitor.records.files import input as input_module
 from monitor.records.files.delimited import Delimited
-from monitor.records.files.source import FileSource
-from tests.records.helpers import details, listing, read, settings_of
+from tests.records.helpers import details, listing, read
 
 START = datetime(2023, 11, 14, 22, 13, 20)
 HEADER = ["time", "unit", "flow", "T °C"]
@@ -78,6 +79,8 @@ FORMS = {
     "offsets": text(time=lambda t: f"{t + timedelta(hours=1):%Y-%m-%dT%H:%M:%S}.000+01:00"),
     "milliseconds": text(time=lambda t: (t - datetime(1970, 1, 1)) // timedelta(milliseconds=1)),
     "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode(), 1),
+    "xz": lzma.compress(CLEAN.encode()),
     "json lines": JSON_LINES,
     "json lines from windows": (JSON_LINES + "\n").replace("\n", "\r\n").encode("utf-16"),
     "json lines with remarks": f"# export\n{JSON_LINES}// end",
@@ -168,6 +171,8 @@ def test_each_file_can_be_a_key(save):
         ("t,x\n01/02/2024 00:00,1\n", "--day-first", {"day_first": True}, (6_745_600, 1)),
         ('{"t": "01/02/2024", "x": 1}\n', "--day-first", {"day_first": False}, (4_153_600, 1)),
         ("t,x\n45244.5,1\n", "--time-unit", {"time_unit": "excel"}, (-36_800, 1)),
+        ("t,x\n20231115,1\n", "time_format", {"time_format": "%Y%m%d"}, (6400, 1)),
+        ('{"t": 202311142214, "x": 1}\n', "time_format", {"time_format": "%Y%m%d%H%M"}, (40, 1)),
         ("t\tx\n\t1,234\n", "--decimal", {"file": {"decimal": ","}}, (None, 1.234)),
         ("t;x\n;1.012\n;987\n", "--decimal", {"file": {"decimal": ","}}, (None, 1012)),
         ("t,5\n,1\n", "--header-line", {"file": {"header_line": 1}}, (None, 1)),
@@ -191,6 +196,23 @@ def test_a_file_that_starts_on_the_first_of_january_is_settled_by_its_later_date
         read(save(days), time="t")
     rows = listing(*read(save(days + "01/13/2024 00:00,1\n"), time="t"))
     assert [row[1] for row in rows[-3:]] == [4_067_200, 4_067_200 + 86_400, 4_067_200 + 12 * 86_400]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Day;Clock;x\n01/11/2023;22:13:20;1\n14/11/2023;22:13:21;2\n14/11/2023;soon;3\n",
+        "\n".join(
+            json.dumps({"Day": f"{day}/11/2023", "Clock": clock, "x": x})
+            for day, clock, x in (("01", "22:13:20", 1), ("14", "22:13:21", 2), ("14", "soon", 3))
+        ),
+    ],
+    ids=["csv", "json"],
+)
+def test_a_date_and_a_clock_in_two_fields_make_one_time(save, content):
+    batches = read(save(content), time="{Day} {Clock}")
+    assert listing(*batches) == [("", -13 * 86_400, 1), ("", 1, 2), "bad_time"]
+    assert "'{Date} {Time}'" in details(*read(save(content), time="Clock"))[0]
 
 
 def test_a_date_against_the_stated_order_is_refused(save):
@@ -222,8 +244,8 @@ def test_polars_and_the_line_by_line_way_find_the_same_rows(save, monkeypatch, n
     ("line", "status", "cause"),
     [
         ("a,broken,2,", "bad_value", "x: expected a number, got 'broken'"),
-        ("a,1", "undecodable", "2 cells"),
-        ("a,1,5,2,note", "undecodable", "5 cells"),
+        ("a,1", "undecodable", "the row has 2"),
+        ("a,1,5,2,note", "undecodable", "the row has 5"),
         ('a,"1,2,', "undecodable", "quote"),
         (",1,2,", "bad_key", "missing"),
     ],
@@ -277,19 +299,15 @@ def test_local_times_follow_the_zone_through_a_change_of_the_clocks(save):
         (b"PAR1 and no more", {}, "as Parquet"),
         (b"PK\3\4 and no more", {}, "as an xlsx"),
         (bytes(range(256)) + bytes(200), {}, "is not CSV|no numeric|no rows"),
+        ("9" * 2_000_000, {}, "first line is longer"),
+        (json.dumps({"data": RECORDS}), {}, "records.rows"),
         (json.dumps(RECORDS)[:-9], {}, "record 5 is not JSON"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_file_that_cannot_be_read_says_why(save, content, options, message):
     with pytest.raises(MonitorError, match=message):
         read(save(content), **options)
-
-
-def test_peeking_gives_every_column(save):
-    with FileSource([save(CLEAN + "a,b,c,d,e\n")], settings_of({})) as source:
-        names, fields = source.reader.peek(100)
-    assert (names, fields.numbers(["flow"])[0].shape) == (HEADER, (6, 1))
 
 
 def test_no_damage_crashes_a_reader(save):
