@@ -127,8 +127,18 @@ class Engine:
         return alerts
 
     def accept(self, key: str, now: int) -> list[Alert]:
-        """Take the present for normal."""
-        return self._resolve(key, now, "accepted") if key in self else []
+        """Take the present for normal: a frozen sensor for a constant, and a missing one for removed."""
+        if key not in self:
+            return []
+        slots = self._store.modes[self._store.slots.of[key]].values()
+        broken = self._state(key)["fault"] > 0
+        for slot in slots:
+            for habit in ("changes", "repeats", "gap"):
+                self._model(slot)["habits"][habit][broken] = 0
+        if slots and self.settings.method == "adaptive":
+            latest = max(slots, key=lambda slot: self._model(slot)["last_record"])
+            self._store.models.fields[latest]["renew"] = self._model(latest)["ready"]
+        return self._resolve(key, now, "accepted")
 
     def relearn(self, key: str, now: int) -> list[Alert]:
         """Send a key back to its warm-up."""

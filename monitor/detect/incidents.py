@@ -12,8 +12,12 @@ from monitor.types import NO_TIME
 
 NEUTRAL_SCORE = 0.8
 """A higher score adds evidence, and a lower one takes some away."""
-OPENING_EVIDENCE = 4.0
-MOST_EVIDENCE = 12.0
+LOWEST_RATIO = 0.87
+"""However good a record is, it takes no more than the log of this away."""
+OPENING_EVIDENCE = 3.0
+MOST_EVIDENCE = 5.7
+GROSS_DISTANCE = 100.0
+"""An outlier this far out opens an incident at once, however high the limits have been raised."""
 CRITICAL_BURDEN = 100.0
 
 
@@ -46,14 +50,14 @@ def close(key: Key) -> None:
 
 
 @inlined
-def weigh(key: Key, score: float, outlasted: bool) -> int:
+def weigh(key: Key, score: float, distance: float, outlasted: bool) -> int:
     """Add a score to the evidence. Return the event that follows, or 0."""
     if score <= NEUTRAL_SCORE and key.evidence == 0:
         return 0
-    gain = math.log(max(score / NEUTRAL_SCORE, 0.5))
+    gain = min(math.log(max(score / NEUTRAL_SCORE, LOWEST_RATIO)), MOST_EVIDENCE)
     key.evidence = min(max(key.evidence + gain, 0.0), MOST_EVIDENCE)
     if not key.severity:
-        if key.evidence < OPENING_EVIDENCE or score <= 1:
+        if score <= 1 or (key.evidence < OPENING_EVIDENCE and distance < GROSS_DISTANCE):
             return 0
         key.severity, key.evidence = WARNING, MOST_EVIDENCE
         return OPENED

@@ -2,6 +2,7 @@
 
 import math
 
+from monitor.detect.adaptive import LEARNED_UP_TO, absorb, blame_views, judge
 from monitor.detect.incidents import close, keep_time, weigh
 from monitor.detect.layouts import (
     NEW_NORMAL,
@@ -12,11 +13,11 @@ from monitor.detect.layouts import (
     SENSORS,
     STILL_OPEN,
     Key,
-    Model,
     Note,
     Rules,
     Verdict,
     Work,
+    as_adaptive,
     as_key,
     as_model,
     as_note,
@@ -24,8 +25,9 @@ from monitor.detect.layouts import (
     as_work,
 )
 from monitor.detect.plain import level_score, measure_level
+from monitor.detect.renewal import begin_renewal, recentre
 from monitor.detect.sensors import screen
-from monitor.detect.warmup import admit
+from monitor.detect.warmup import admit, gather
 from monitor.model.blame import blame
 from monitor.model.compiled import entry, inlined, kernel
 from monitor.model.lanes import LANES, Vector, load, row_of, spread, total
@@ -39,7 +41,8 @@ CHUNK = 16384
 
 
 @kernel
-def _explain(model: Model, work: Work, verdict: Verdict) -> None:
+def _explain(rules: Rules, row: Vector, work: Work, verdict: Verdict) -> None:
+    model = as_model(row, rules.size)
     verdict.score, verdict.distance = work.score, work.distance
     copy(work.reading, verdict.value, work.width)
     if work.score != work.score:
@@ -47,6 +50,8 @@ def _explain(model: Model, work: Work, verdict: Verdict) -> None:
         fill(verdict.share, work.width, 0.0)
         return
     blame(model.level, work.level, work.excess, verdict.share)
+    if rules.adaptive and work.score > 1:
+        blame_views(as_adaptive(row, rules.size), work, verdict.share)
     for i in range(work.size):
         seen = model.level.mean[i] + work.level.error[i]
         verdict.expected[i] = seen - work.excess[i] if model.member[i] else math.nan
@@ -73,42 +78,60 @@ def _step(
     rules: Rules, limits: Vector, key: Key, row: Vector, work: Work, time: int, last: bool, note: Note
 ) -> int:
     """Judge `work.reading`, then learn from it. Return its status, and leave its events in `note`."""
-    model = as_model(row, rules.size)
+    # `views` reaches past the end of a plain model, so only the adaptive method may touch it.
+    model, views = as_model(row, rules.size), as_adaptive(row, rules.size)
     pinned = key.pin == PINNED if key.pin else rules.pinned > 0
     key.records += 1
     model.last_record = key.records
     outlasted = keep_time(rules, key, time) and not pinned
     events = SENSORS * screen(rules, key, model, work)
+    if rules.adaptive and views.renew:
+        begin_renewal(rules, views)
+    settling = rules.adaptive > 0 and views.settling > 0
+    warming = settling or not model.ready
     gaps = _gaps(work)
-    status = NO_VALUES if gaps == rules.size else SCORED if model.ready else WARMING
+    status = NO_VALUES if gaps == rules.size else WARMING if warming else SCORED
     heard = status != NO_VALUES
-    if heard and (model.waiting or not model.ready):
-        heard = admit(rules, model, work)
+    if heard and (warming or model.waiting):
+        gather(model, work)
+        heard = admit(rules, row, work)
         status = status if heard else WARMING
+        if settling:
+            recentre(views)
 
-    work.score = work.distance = math.nan
-    if heard:
+    evidence = math.nan
+    if heard and rules.adaptive:
+        evidence = judge(rules, limits, views, work, warming)
+    elif heard:
         measure_level(rules, model, work, gaps == 0)
+        evidence = level_score(limits, model, work)
     if status == SCORED:
-        work.score = rules.sensitivity * level_score(limits, model, work)
-        events |= weigh(key, work.score, outlasted) | OUTLIER * (work.score > 1)
+        work.score = rules.sensitivity * evidence
+        events |= weigh(key, work.score, work.distance, outlasted) | OUTLIER * (work.score > 1)
     else:
-        work.distance = math.nan
+        work.score = work.distance = math.nan
     if last or events:
-        _explain(model, work, key.latest)
+        _explain(rules, row, work, key.latest)
     if events & OUTLIER:
         _copy_verdict(key.latest, key.latest_outlier)
     note.events, note.severity = events, key.severity
+
+    if heard and rules.adaptive:
+        healthy = evidence <= LEARNED_UP_TO and not (key.severity and events & OUTLIER)
+        absorb(
+            rules, views, work, warming or (healthy and not pinned), warming or not (key.severity or pinned)
+        )
+        views.settling -= settling
+        views.renew = events & NEW_NORMAL
+    elif heard and (warming or not pinned):
+        learn(model.level, work.level, rules.growth)
     if events & (RECOVERED | NEW_NORMAL):
         close(key)
-
-    if heard and not (pinned and model.ready):
-        learn(model.level, work.level, rules.growth)
     if status == WARMING and not model.ready:
         model.count += 1
         if model.count >= rules.warmup:
             model.ready, model.level.wear = 1, 1.0
-    key.ready = model.ready
+    key.ready = model.ready and not settling
     return status
 
 

@@ -16,11 +16,14 @@ class Rules(Layout):
 
     adaptive: int
     warmup: int
+    settling: int
+    """Records that it takes to accept a new normal."""
     pinned: int
     patience: int
     """`relearn_after` in nanoseconds, or 0 if it counts records."""
     patience_records: int
     sensitivity: float
+    false_alarm_rate: float
     growth: float
     """2^(1 / half_life)."""
     lowest: Vector
@@ -91,15 +94,49 @@ class Model(Layout):
     """Features that are not members yet."""
     member: Vector
     readings: Vector
-    """With the next two, each feature's moments on its own, kept up until it is a member."""
+    """With the next four, each feature's moments on its own, kept up until it is a member."""
     own_mean: Vector
     own_scatter: Vector
+    highest: Vector
+    lowest: Vector
     habits: Habits
     level: Moments
 
 
+class Tail(Layout):
+    """How far the key's own history has raised one view's limit."""
+
+    raised: float
+    """The limit is 1 + this times the Gaussian one."""
+    above: int
+
+
 class AdaptiveModel(Layout):
     base: Model
+    learned: int
+    renew: int
+    """Set when the present is to be taken for normal."""
+    settling: int
+    """Records left of doing so."""
+    jolted: int
+    """Whether the latest record was an outlier in the change view."""
+    excess_energy: float
+    """The smoothed d² of the change view, over its expected value, less 1."""
+    level_tail: Tail
+    change_tail: Tail
+    drift_tail: Tail
+    energy_tail: Tail
+    previous: Vector
+    smoothed: Vector
+    feature_energy: Vector
+    steps: Vector
+    step_variance: Vector
+    persistence: Vector
+    """φ, the correlation of a reading with the one before."""
+    allowance: Vector
+    """What the level's score adds to the diagonal of the scatter."""
+    change: Moments
+    drift: Moments
 
 
 class Work(Layout):
@@ -107,13 +144,21 @@ class Work(Layout):
 
     score: float
     distance: float
+    level_score: float
+    change_score: float
+    drift_score: float
+    energy_score: float
     reading: Vector
     held: Vector
     usable: Vector
     """The reading, with NaN for whatever must be left out."""
     extra: Vector
     excess: Vector
+    derived: Vector
+    """The record as one of the adaptive views sees it."""
     level: Deviation
+    change: Deviation
+    drift: Deviation
 
 
 class Note(Layout):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from monitor.detect.layouts import Rules
-from monitor.detect.settings import DetectorSettings, parse_patience
+from monitor.detect.settings import DetectorSettings, default_warmup, parse_patience
 from monitor.errors import MonitorError
 from monitor.types import MAX_FEATURES, Floats
 
@@ -24,9 +24,11 @@ def make_rules(settings: DetectorSettings, features: Sequence[str]) -> Floats:
     half_life = settings.half_life or (max(DEFAULT_HALF_LIFE, 200 * size) if adaptive else np.inf)
     rules["adaptive"] = adaptive
     rules["warmup"] = settings.warmup_for(size)
+    rules["settling"] = max(min(rules["warmup"], default_warmup(size)) // 4, 4)
     rules["pinned"] = settings.pinned
     rules["patience"], rules["patience_records"] = parse_patience(settings.relearn_after)
     rules["sensitivity"] = settings.sensitivity
+    rules["false_alarm_rate"] = settings.false_alarm_rate
     rules["growth"] = 2 ** (1 / half_life)
     rules["lowest"], rules["highest"] = -np.inf, np.inf
     for name, sensor in settings.sensors.items():

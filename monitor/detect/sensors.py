@@ -7,7 +7,7 @@ ever did before. One that has hardly ever changed is a constant, and one that ne
 import math
 
 from monitor.detect.layouts import FROZEN, MISSING, OUT_OF_RANGE, Key, Model, Rules, Work
-from monitor.model.compiled import inlined, kernel
+from monitor.model.compiled import inlined
 from monitor.model.lanes import LANES, Lanes, larger, load, smaller, spread, store, total, where
 
 SHORTEST_FAULT = 50
@@ -67,11 +67,3 @@ def screen(rules: Rules, key: Key, model: Model, work: Work) -> bool:
         return False
     key.broken = int(total(broken))
     return True
-
-
-@kernel
-def forgive(key: Key, model: Model) -> None:
-    """Take a frozen sensor for a constant, and a missing one for removed."""
-    for i in range(key.size):
-        if key.fault[i]:
-            model.habits.changes[i] = model.habits.repeats[i] = model.habits.gap[i] = 0.0

@@ -34,6 +34,11 @@ def parse_patience(text: str) -> tuple[int, int]:
     return min(round(seconds * SECOND), NEVER), RELEARN_RECORDS_WITHOUT_TIME
 
 
+def default_warmup(features: int) -> int:
+    """A covariance of more features needs more records."""
+    return max(400, 10 * features)
+
+
 def _checked_patience(text: str) -> str:
     parse_patience(text)
     return text
@@ -85,5 +90,4 @@ class DetectorSettings(Section):
     )
 
     def warmup_for(self, features: int) -> int:
-        """Return the length of the warm-up. A covariance of more features needs more records."""
-        return self.warmup or max(400, 10 * features)
+        return self.warmup or default_warmup(features)

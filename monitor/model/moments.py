@@ -174,3 +174,14 @@ def restart_feature(moments: Moments, feature: int, mean: float, variance: float
     moments.scatter[feature * width + feature] = variance * divisor(moments)
     moments.mean[feature] = mean
     moments.wear = 1.0
+
+
+@kernel
+def lighten(moments: Moments, records: float) -> None:
+    """Keep the mean and covariance, but let them count for so many records at most."""
+    if effective_count(moments) > records:
+        scale = (records - 1) / divisor(moments)
+        for j in range(0, moments.size * moments.width, LANES):
+            store(moments.scatter, j, load(moments.scatter, j) * scale)
+        moments.weight = moments.squared_weight = records
+        moments.boost, moments.wear = 0.0, 1.0

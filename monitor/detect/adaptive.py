@@ -1,0 +1,205 @@
+"""The default method: the same Mahalanobis distance on several views of a record. docs/detector.md has the why.
+
+    level    x                            a value or a relation that is plainly wrong
+    change   x - μ - φ (x₋₁ - μ)          a jump on a slow sensor
+    drift    x, smoothed                  a small lasting shift, or wear
+    energy   the change's d², smoothed    rising noise
+
+The score is the largest of the four, each over its own limit. Only a record that scores well below 1 is learned.
+"""
+
+import math
+
+from monitor.detect.allowance import DRIFT_WEIGHT, rebuild_views
+from monitor.detect.layouts import AdaptiveModel, Rules, Tail, Work
+from monitor.detect.tails import follow
+from monitor.model.blame import MOVED_CONSTANT, blame
+from monitor.model.compiled import inlined, kernel
+from monitor.model.lanes import LANES, Vector, larger, load, smaller, spread, store, total, where
+from monitor.model.limits import f_limit
+from monitor.model.matrix import copy
+from monitor.model.moments import Deviation, Moments, divisor, effective_count, learn, measure
+
+LEARNED_UP_TO = 0.75
+"""The highest score of a record that is learned."""
+DRIFT_LEARNED_UP_TO = 0.68
+DRIFT_STRIDE = 4
+"""Neighbours in the smoothed series are nearly the same, so one in so many is learned."""
+HIGHEST_DRIFT = 13.0
+"""The smoothed level is held within this score, so that it comes back soon after a gross fault."""
+SPIKE_SCORE = 1.5
+ENERGY_WEIGHT = 0.11
+ENERGY_SIGMAS = 6.5
+ENERGY_SHARE = 0.7
+"""One record counts in the energy for this share of the change's limit, at most."""
+
+
+@inlined
+def _count(view: Moments, seen: Deviation) -> float:
+    """Return the records behind a view. Shrinkage steadies a young one as if it had a few more."""
+    return max(effective_count(view), 2 * seen.rank + 20)
+
+
+@inlined
+def _limit(limits: Vector, tail: Tail, seen: Deviation, count: float) -> float:
+    return f_limit(limits, seen.rank, count) * (1 + tail.raised)
+
+
+@kernel
+def _hold_back(limits: Vector, model: AdaptiveModel, work: Work) -> None:
+    """Pull a record in to the limit. A warm-up learns every record, and a wild one would blind it."""
+    level, seen = model.base.level, work.level
+    tails = 1 + max(model.level_tail.raised, model.change_tail.raised)
+    limit = f_limit(limits, seen.rank, _count(level, seen)) * tails
+    if seen.squared > limit:
+        scale = math.sqrt(limit / seen.squared)
+        for j in range(0, model.width, LANES):
+            mean = load(level.mean, j)
+            store(work.usable, j, mean + scale * (load(work.usable, j) - mean))
+        measure(level, work.usable, seen)
+
+
+@inlined
+def _score_level(limits: Vector, model: AdaptiveModel, work: Work) -> float:
+    """With the allowance A, d² shrinks to that along the same direction p = S⁻¹e: d² · eᵀp / (eᵀp + pᵀAp)."""
+    seen, doubt = work.level, spread(0.0)
+    for j in range(0, model.width, LANES):
+        doubt += load(model.allowance, j) * load(seen.pull, j) * load(seen.pull, j)
+    squared = seen.squared / (1 + total(doubt) / max(seen.leverage, 1e-300)) + MOVED_CONSTANT * seen.moved
+    return float(squared / _limit(limits, model.level_tail, seen, effective_count(model.base.level)))
+
+
+@inlined
+def _measure_change(model: AdaptiveModel, work: Work) -> None:
+    for j in range(0, model.width, LANES):
+        mean = load(model.base.level.mean, j)
+        carried = load(model.persistence, j) * (load(model.previous, j) - mean)
+        store(work.derived, j, load(work.usable, j) - mean - carried)
+    measure(model.change, work.derived, work.change)
+
+
+@inlined
+def _smooth_energy(model: AdaptiveModel, work: Work, limit: float, count: float) -> None:
+    seen = work.change
+    # The mean d² of a new record is k (n+1) / (n-k-2).
+    scale = (count - seen.rank - 2) / (count + 1) * min(ENERGY_SHARE * limit / max(seen.squared, 1e-300), 1.0)
+    model.excess_energy += ENERGY_WEIGHT * (scale * seen.squared / seen.rank - 1 - model.excess_energy)
+    scale *= divisor(model.change)
+    for j in range(0, model.width, LANES):
+        part, energy = load(seen.error, j) * load(seen.pull, j) * scale, load(model.feature_energy, j)
+        store(model.feature_energy, j, energy + ENERGY_WEIGHT * (part - energy))
+
+
+@inlined
+def _score_energy(model: AdaptiveModel) -> float:
+    sigma = math.sqrt(2 * ENERGY_WEIGHT / (2 - ENERGY_WEIGHT) / max(model.change.rank, 1.0))
+    ratio = (1 + model.excess_energy) / (1 + ENERGY_SIGMAS * sigma)
+    # A mean of many d² stays close to its limit. The power spreads it out like the other scores.
+    return ratio * math.sqrt(max(ratio, 0.0)) / (1 + model.energy_tail.raised)
+
+
+@inlined
+def _score_drift(limits: Vector, model: AdaptiveModel, work: Work, weight: float) -> float:
+    level, seen = model.base.level, work.drift
+    for j in range(0, model.width, LANES):
+        # A gap moves as the level expects, which keeps the correlations. It is not scored or learned.
+        smoothed, value = load(model.smoothed, j), load(work.usable, j)
+        smoothed += weight * (load(level.mean, j) + load(work.level.error, j) - smoothed)
+        store(model.smoothed, j, smoothed)
+        store(work.derived, j, where(value == value, smoothed, math.nan))
+    measure(model.drift, work.derived, seen)
+    score = seen.squared / _limit(limits, model.drift_tail, seen, _count(model.drift, seen))
+    if score > HIGHEST_DRIFT:
+        scale = math.sqrt(HIGHEST_DRIFT / score)
+        for j in range(0, model.width, LANES):
+            store(model.smoothed, j, load(model.drift.mean, j) + scale * load(seen.error, j))
+    return score
+
+
+@inlined
+def judge(rules: Rules, limits: Vector, model: AdaptiveModel, work: Work, warming: bool) -> float:
+    """Score `work.usable` in every view, and return the highest score."""
+    base = model.base
+    if model.learned >= base.next_rebuild or max(base.level.wear, model.change.wear, model.drift.wear) >= 1:
+        rebuild_views(rules, model, work)
+    measure(base.level, work.usable, work.level)
+    work.distance = math.sqrt(work.level.squared + MOVED_CONSTANT * work.level.moved)
+    if warming:
+        _hold_back(limits, model, work)
+    work.level_score = _score_level(limits, model, work)
+
+    _measure_change(model, work)
+    count = _count(model.change, work.change)
+    limit = _limit(limits, model.change_tail, work.change, count)
+    work.change_score = work.change.squared / limit
+    # A spike stays out of the smoothers. If it lasts, its second record gets in.
+    spike = work.change_score > SPIKE_SCORE and not model.jolted
+    if not spike:
+        _smooth_energy(model, work, limit, count)
+    work.energy_score = _score_energy(model)
+    # A constant that moved has no scale in the drift either, so its trail there would never be reined in.
+    left_out = spike or (work.level.moved and not warming)
+    work.drift_score = _score_drift(limits, model, work, 0.0 if left_out else DRIFT_WEIGHT)
+    return max(work.level_score, work.change_score, work.drift_score, work.energy_score)
+
+
+@inlined
+def _learn_steps(model: AdaptiveModel, work: Work) -> None:
+    """Keep each feature's mean squared step, which is 2 (1-φ) times its variance."""
+    for j in range(0, model.width, LANES):
+        step, known = load(work.usable, j) - load(model.previous, j), load(model.step_variance, j)
+        steps = smaller(load(model.steps, j) + (step == step), model.base.level.weight)
+        store(model.steps, j, steps)
+        store(
+            model.step_variance,
+            j,
+            where(step == step, known + (step * step - known) / larger(steps, 1.0), known),
+        )
+
+
+@inlined
+def absorb(rules: Rules, model: AdaptiveModel, work: Work, learned: bool, calm: bool) -> None:
+    """Move on from the record last judged. The limits follow it if the key is `calm`."""
+    calm = calm and model.learned > 3 * model.size + 20
+    follow(model.level_tail, work.level_score, rules.false_alarm_rate, calm)
+    follow(model.change_tail, work.change_score, rules.false_alarm_rate, calm)
+    follow(model.drift_tail, work.drift_score, rules.false_alarm_rate, calm)
+    follow(model.energy_tail, work.energy_score, rules.false_alarm_rate, calm)
+    if learned:
+        model.learned += 1
+        learn(model.base.level, work.level, rules.growth)
+        learn(model.change, work.change, rules.growth)
+        if model.learned % DRIFT_STRIDE == 0 and (
+            work.drift_score <= DRIFT_LEARNED_UP_TO or not model.base.ready or model.settling
+        ):
+            learn(model.drift, work.drift, rules.growth**DRIFT_STRIDE)
+        if not model.jolted:
+            _learn_steps(model, work)
+    jolted = work.change_score > 1
+    # The record after a spike is compared with the one before it, or it would be an outlier too.
+    if model.jolted or not (jolted and work.level_score > 1):
+        copy(work.usable, model.previous, model.width)
+    model.jolted = jolted
+
+
+@kernel
+def blame_views(model: AdaptiveModel, work: Work, share: Vector) -> None:
+    """Replace the level's blame, where another view found the outlier."""
+    highest = max(work.change_score, work.drift_score, work.energy_score)
+    if highest <= work.level_score:
+        return
+    if highest == work.drift_score:
+        blame(model.drift, work.drift, work.derived, share)
+        return
+    blame(model.change, work.change, work.derived, share)
+    for i in range(model.size):
+        if work.usable[i] == work.usable[i] and model.previous[i] == model.previous[i]:
+            work.excess[i] = work.derived[i]
+    if highest == work.energy_score:
+        # One record of a noisy sensor may look fine. Each feature's part in d² is 1 on average.
+        whole = 0.0
+        for i in range(model.size):
+            share[i] = max(model.feature_energy[i] - 1, 0.0)
+            whole += share[i]
+        for i in range(model.size):
+            share[i] /= max(whole, 1e-300)

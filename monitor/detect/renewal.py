@@ -1,0 +1,34 @@
+"""Take the present for normal: keep the shape that was learned, and move it to where the machine now is.
+
+For a quarter of a default warm-up, the means follow the new readings alone and every record is learned. The past is
+cut to four times that weight, so that new noise and new correlations get in as well.
+"""
+
+from monitor.detect.layouts import AdaptiveModel, Rules
+from monitor.model.compiled import kernel
+from monitor.model.moments import lighten
+
+
+@kernel
+def begin_renewal(rules: Rules, model: AdaptiveModel) -> None:
+    base = model.base
+    model.renew, model.settling, model.jolted, model.excess_energy = 0, rules.settling, 0, 0.0
+    lighten(base.level, 4.0 * rules.settling)
+    lighten(model.change, 4.0 * rules.settling)
+    lighten(model.drift, 1.0 * rules.settling)
+    model.learned = min(model.learned, 4 * rules.settling)
+    for i in range(model.size):
+        if base.member[i]:
+            base.readings[i] = base.own_scatter[i] = 0.0
+
+
+@kernel
+def recentre(model: AdaptiveModel) -> None:
+    base = model.base
+    for i in range(model.size):
+        if base.member[i] and base.readings[i]:
+            move = base.own_mean[i] - base.level.mean[i]
+            base.level.mean[i] = model.drift.mean[i] = base.own_mean[i]
+            model.previous[i] += move
+            # The first readings set the centre on their own.
+            model.smoothed[i] = base.own_mean[i] if base.readings[i] <= 3 else model.smoothed[i]
