@@ -32,7 +32,7 @@ class OneKey:
         self._slot, first = np.zeros(1, np.int32), np.zeros(1, np.int32)
         self._values, self._status, self._score = np.empty((1, size)), np.empty(1, np.uint8), np.empty(1)
         self._arguments = (
-            *(*engine._constants, keys, models, self._slot, self._slot, first, first),
+            *(*engine.constants, keys, models, self._slot, self._slot, first, first),
             *(self._values, np.zeros((0, 0), np.bool_), np.full(1, NO_TIME)),
             *(self._status, np.empty(1), self._score, np.empty(1, np.int32), np.empty(1, np.int32)),
             *(np.empty(kernel.CHUNK + 2, np.int32), layouts.Note.zeros(1, size)),

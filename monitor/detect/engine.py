@@ -29,12 +29,13 @@ class Engine:
     def __init__(self, settings: DetectorSettings, features: Sequence[str], monitor: str) -> None:
         self.settings, self.features = settings, tuple(features)
         size, adaptive = len(features), settings.method == "adaptive"
-        self._constants = (
+        self.constants = (
             size,
             make_rules(settings, self.features),
             quantile_table(size, settings.false_alarm_rate),
             layouts.Work.zeros(1, size),
         )
+        """The first arguments of `kernel.run`."""
         self._store = Store(layouts.Key, layouts.AdaptiveModel if adaptive else layouts.Model, size)
         self._alerts = OpenAlerts(monitor, self.features)
         self._dumps = Dumps(self._store, self._alerts, adaptive)
@@ -56,7 +57,7 @@ class Engine:
         opened_by, broken_by = np.empty(rows, np.int32), np.empty(rows, np.int32)
         cells = np.empty((rows, self._note.itemsize // 8))
         noted = kernel.run(
-            *self._constants,
+            *self.constants,
             store.keys.cells,
             store.models.cells,
             key_slots,
