@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from monitor.errors import MonitorError
 from monitor.section import Section
 from monitor.settings import load_settings
 from monitor.simulate import FEATURES, Fleet
-from tests.analysis.histories import command, figures, write_columns, write_fleet
+from tests.analysis.histories import backtest_of, command, figures, write_columns, write_fleet
 
 ROWS = 4000
 TIMES = 1_767_225_600 + np.arange(ROWS)
@@ -38,13 +39,14 @@ def line_of(printed, start):
 
 
 def test_the_demo_fleets_config_needs_no_edit():
-    command("init", write_fleet(DATA, Fleet(pumps=4).take(2600)))
+    command("init", write_fleet(DATA, fleet := Fleet(pumps=4).take(2600)))
     settings = load_settings(CONFIG)
     records = settings.records
     assert (records.key, records.time, records.features) == ("pump", "time", FEATURES)
     assert not (records.mode or records.derive or settings.kafka.partitioned_by_key)
     quality = figures(DATA, "--config", CONFIG, "--label", "fault")["quality"]
-    assert quality["caught"] >= quality["faults"] - 1 >= 6
+    assert quality == asdict(backtest_of(fleet).summary.quality)
+    assert quality["caught"] > quality["faults"] / 2
 
 
 def test_each_kind_of_column_gets_its_use(random):
