@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from monitor.records.files.output import spreadsheet_text
+from monitor.records.files.output import spreadsheet_texts
 from monitor.types import NO_TIME, SECOND, Codes, Floats, Longs, Result, Status
 
 _STATUSES = pl.Series([status.label for status in Status])
@@ -34,7 +34,7 @@ def score_table(
     top_feature[outliers] = top
 
     def user_text(names: Sequence[str], codes: Codes) -> pl.Series:
-        return _named(list(map(spreadsheet_text, names)) if written_as == "csv" else names, codes)
+        return _named(spreadsheet_texts(names) if written_as == "csv" else names, codes)
 
     def for_outliers(values: Floats) -> pl.Series:
         column = np.full(len(batch), np.nan)
@@ -82,10 +82,11 @@ def _rfc3339(times: Longs) -> pl.Series:
     """Write times as `types.rfc3339` does. Formatting is slow, so a run of one second shares it."""
     if (unknown := times == NO_TIME).all():
         return pl.repeat(None, len(times), dtype=pl.String, eager=True)
-    seconds, nanoseconds = np.divmod(times, SECOND)
+    seconds = times // SECOND
+    nanoseconds = np.where(unknown, 0, times - seconds * SECOND)
     starts = np.r_[True, seconds[1:] != seconds[:-1]]
     whole = _unless(seconds[starts] * 1000, unknown[starts]).cast(pl.Datetime("ms"))
-    if not nanoseconds[~unknown].any():
+    if not nanoseconds.any():
         return whole.dt.to_string("%Y-%m-%dT%H:%M:%SZ").gather(starts.cumsum() - 1)
     micros = nanoseconds // 1000
     fraction = "." + _unless(micros, micros == 0).cast(pl.String).str.zfill(6)

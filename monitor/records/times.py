@@ -53,7 +53,7 @@ class TimeReader:
 
     def from_numbers(self, numbers: NDArray[Any]) -> Longs:
         """Convert times since 1970, each in the unit that its size implies. NO_TIME if out of range."""
-        unit = self._unit or _UNITS[_UNIT_STARTS.searchsorted(numbers, "right")]
+        unit = self._unit or _implied_units(numbers)
         fits = (numbers >= EARLIEST // unit) & (numbers <= LATEST // unit)
         if numbers.dtype.kind == "f":
             fraction, whole = np.modf(np.where(fits, numbers, 0))
@@ -164,6 +164,13 @@ class TimeReader:
         day, hour, rest, half = found.groups()
         hours = int(hour) % 12 + 12 * (half.lower() == "pm") if half else int(hour)
         return datetime.combine(_parse_freely(day, self.day_first), time.fromisoformat(f"{hours:02}:{rest}"))
+
+
+def _implied_units(numbers: NDArray[Any]) -> Longs:
+    """Return each number's unit, or just one if they all share it."""
+    ends = np.array([numbers.min(), numbers.max()]) if len(numbers) else numbers
+    is_uniform = len(set(_UNIT_STARTS.searchsorted(ends, "right"))) == 1 and not np.isnan(ends).any()
+    return _UNITS[_UNIT_STARTS.searchsorted(numbers[0] if is_uniform else numbers, "right")]
 
 
 @lru_cache(1024)

@@ -44,6 +44,11 @@ def test_every_spelling_of_a_time_gives_the_same_instant(time):
     assert listing(decode(XY | {"time": "t"}, [{"t": time, "x": 1, "y": 2}])) == [("k", 0, 1, 2)]
 
 
+def test_each_time_in_a_batch_has_its_own_unit():
+    payloads = [{"t": T0 * 10**power} for power in (0, 3, 6, 9)]
+    assert [row[1] for row in listing(decode(XY | {"time": "t"}, payloads))] == [0] * 4
+
+
 @pytest.mark.parametrize(("zone", "local"), [("UTC", 0), ("Europe/Berlin", -3600)])
 def test_times_with_and_without_a_zone_read_the_same_alone_and_together(zone, local):
     times = {"2023-11-14T22:13:20.5Z": 0.5, "2023-11-14 22:13:20": local, "2023-11-15T00:13:21+02:00": 1}

@@ -73,16 +73,16 @@ class Delimited(Table):
 
     def _parse(self, text: str, schemas: list[dict[str, pl.DataType]]) -> pl.DataFrame | None:
         """Return a row for each line, if `_split` would find the same cells."""
-        data, delimiter = text.encode(), self._delimiter
+        data, delimiter, has_quotes = text.encode(), self._delimiter, '"' in text
+        blank = "" if has_quotes else None  # to look for "" in every cell takes time
         for schema in schemas if delimiter != " " else ():
             with suppress(pl.exceptions.PolarsError):
                 frame = pl.read_csv(
-                    data, has_header=False, separator=delimiter, schema=schema, null_values=""
+                    data, has_header=False, separator=delimiter, schema=schema, null_values=blank
                 )
                 break
         else:
             return None
-        has_quotes = '"' in text
         if (has_quotes or frame[self._places[-1]].has_nulls()) and len(frame) != text.count("\n"):
             return None
         if has_quotes and f'{delimiter} "' in text:
@@ -95,9 +95,9 @@ class Delimited(Table):
 
     def _judge_short_rows(self, frame: pl.DataFrame, text: str, needed: int, keep_empty: bool) -> Chunk:
         """Polars fills a short row with nulls, and a blank line too. Let `_rows` say what each is."""
-        suspects = frame[self._places[-1]].is_null().arg_true()
-        if not len(suspects):
+        if not (last := frame[self._places[-1]]).has_nulls():
             return Chunk(frame)
+        suspects = last.is_null().arg_true()
         lines = pl.Series([text]).str.split("\n")[0].gather(suspects)
         delimiters = lines.str.replace_all('"[^"]*"', "").str.count_matches(self._delimiter, literal=True)
         is_empty = frame[suspects].select(pl.all_horizontal(pl.all().is_null())).to_series()

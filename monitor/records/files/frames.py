@@ -86,7 +86,7 @@ class FrameFields:
         column = self._columns[name]
         times = _regular_times(column, reader)
         rows = np.flatnonzero(times == NO_TIME)
-        if not len(rows := rows[column.gather(rows).is_not_null().to_numpy()]):
+        if not len(rows) or not len(rows := rows[column.gather(rows).is_not_null().to_numpy()]):
             return times, {}
         if isinstance(column.dtype, pl.Datetime):  # Python has no datetime for some of these
             column = column.cast(pl.String)

@@ -24,13 +24,13 @@ _FORMULA = re.compile(r"(?![-+]\d+(\.\d+)?\Z)(\s*[-+=@＝＋－＠]|[\t\r\n])")
 _ROWS_IN_A_GROUP = 1 << 17
 
 
-def spreadsheet_text(name: str) -> str:
+def spreadsheet_texts(names: Iterable[str]) -> list[str]:
     """Put an apostrophe before text that a spreadsheet would run as a formula.
 
-    >>> spreadsheet_text("=1+1"), spreadsheet_text("-7")
-    ("'=1+1", '-7')
+    >>> spreadsheet_texts(["=1+1", "-7"])
+    ["'=1+1", '-7']
     """
-    return f"'{name}" if _FORMULA.match(name) else name
+    return [name if name[:1].isalnum() or not _FORMULA.match(name) else f"'{name}" for name in names]
 
 
 def kind_of(path: Path | None) -> Kind:
