@@ -115,6 +115,20 @@ def test_fault_records_in_the_warm_up_are_reported_and_not_graded():
     assert (quality.faults, quality.unscored_fault_records, quality.f1) == (0, 5, None)
 
 
+@pytest.mark.parametrize("chunk", [900, 10**6])
+def test_fault_records_while_a_new_normal_settles_count_as_missed(monkeypatch, chunk):
+    monkeypatch.setattr(rows, "_CHUNK_CELLS", chunk)
+    batch, settings = Fleet(1, faults=[Fault(0, "blockage", 500, 900)]).take(900), {"relearn_after": "100s"}
+    scores = pipeline_for(batch, **settings).process(batch).scores
+    assert np.isnan(scores.score[500:]).any()
+    summary = backtest_of(batch, rows=20, compare=True, **settings).summary
+    quality, found = summary.quality, {each.method: each for each in summary.comparison.rivals}
+    assert (quality.faults, quality.unscored_fault_records) == (1, 0)
+    assert quality.missed_share == pytest.approx(1 - scores.outlier[500:].mean())
+    assert found[compare.MONITOR].average_precision == pytest.approx(quality.average_precision)
+    assert found["Mahalanobis, fixed after warm-up"].average_precision > 0.99
+
+
 @pytest.mark.parametrize(("text", "allowed"), [("2/day", 3), ("1/key/day", 7), ("5/10000records", 5)])
 def test_a_budget_finds_a_sensitivity_that_meets_it_and_reports_on_that(fleet, text, allowed):
     summary = backtest_of(fleet, budget=Budget.parse(text)).summary

@@ -1,4 +1,7 @@
-"""`init` and `backtest` as whole processes, against `score` on the same file. Usage: analysis.py [ROWS]"""
+"""`init` and `backtest` as whole processes, against `score` on the same file.
+
+Usage: analysis.py [ROWS KEYS]
+"""
 
 import os
 import sys
@@ -9,6 +12,7 @@ from pathlib import Path
 from tests.benchmarks.score import measure
 
 ROOT = Path(__file__).parents[2]
+CASES = [(10_000, 4), (1_000_000, 100), (10_000_000, 1), (10_000_000, 1000)]
 CONFIG = ["--config", "monitor.yaml"]
 BACKTEST = ["backtest", "in.csv", *CONFIG, "--label", "fault"]
 COMMANDS = {
@@ -38,11 +42,11 @@ def run(arguments):
     return measure("-c", quietly, *arguments)
 
 
-def main(most=10_000_000):
+def main(*case):
     print("| Command | Rows | Keys | CPU, s | Peak memory, MB | CPU over that of `score` | Report, MB |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     os.environ["PYTHONPATH"] = str(ROOT)
-    for rows, pumps in ((10_000, 4), (most // 10, 100), (most, 1), (most, 1000)):
+    for rows, pumps in [case] if case else CASES:
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             measure("-c", f"from tests.benchmarks.analysis import write; write({rows}, {pumps})")
             if rows == 10_000:

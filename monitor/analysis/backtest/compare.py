@@ -56,28 +56,30 @@ class Comparison:
 def compare(history: Replay, journal: Iterable[Rows]) -> Comparison:
     labelled = history.quality is not None
     rows = _excerpt(history, journal, labelled)
-    scored = ~np.isnan(rows.score)
-    truth = _truth(rows, labelled)[scored]
-    log.info("Comparing on %s records.", f"{len(truth):,}")
+    scored, ranked = ~np.isnan(rows.score), np.zeros(len(rows), bool)
+    log.info("Comparing with other methods.")
 
     scores = {(MONITOR, ""): rows.score} if labelled else {}
     model = rows.key.astype(np.int64) * (len(history.modes) + 1) + rows.mode
     for each in np.unique(model[scored]):
         own = np.flatnonzero(model == each)
-        for rival, values in _scores(bounded(rows.values[own]), ~scored[own]):
+        # Only the first warm-up is taken for normal. A later one may lie in a fault.
+        ranked[own] = np.logical_or.accumulate(scored[own])
+        for rival, values in _scores(bounded(rows.values[own]), ~ranked[own]):
             scores.setdefault(rival, np.zeros(len(rows)))[own] = values
+    truth = (rows.truth if labelled else rows.score > 1)[ranked]
 
     rivals = []
     for (method, scaling), values in scores.items():
         with Spool[Ranks]() as spool:
             ranking = Ranking(spool)
-            ranking.add(rows.key[scored], np.nan_to_num(values[scored]), truth)
+            ranking.add(rows.key[ranked], np.nan_to_num(values[ranked]), truth)
             rivals.append(Rival(method, scaling, ranking.average_precision() or 0.0))
     rivals.sort(key=lambda rival: -rival.average_precision)
     return Comparison(labelled, len(truth), len(np.unique(rows.key)), rivals)
 
 
-def _truth(rows: Rows, labelled: bool) -> Bools:
+def _to_find(rows: Rows, labelled: bool) -> Bools:
     return rows.truth & ~np.isnan(rows.score) if labelled else rows.score > 1
 
 
@@ -92,11 +94,11 @@ def _excerpt(history: Replay, journal: Iterable[Rows], labelled: bool) -> Rows:
     start = 0
     if not fitting.any():
         own = (part for rows in journal for _, part in rows.of_keys(keys))
-        first = next(found[0] for part in own if len(found := part.nth[_truth(part, labelled)]))
+        first = next(found[0] for part in own if len(found := part.nth[_to_find(part, labelled)]))
         start = min(max(first - MOST_RECORDS // 2, 0), history.rows_of_key[keys[0]] - MOST_RECORDS)
     parts = []
     for rows in journal:
-        wanted = (rows.nth >= start) & (rows.nth < start + MOST_RECORDS) | np.isnan(rows.score)
+        wanted = ((rows.nth >= start) | np.isnan(rows.score)) & (rows.nth < start + MOST_RECORDS)
         parts.append(rows.take(wanted & np.isin(rows.key, keys)).unblamed())
     return concatenate(parts)
 

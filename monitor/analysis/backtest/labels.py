@@ -1,7 +1,7 @@
 """Compare what the monitor said with what the labels say.
 
-Each scored record counts once, as it was flagged. Nothing is point-adjusted: one outlier inside a fault
-earns that record, and not the rest of the fault.
+From a key's first score on, each record counts once, as it was flagged. Nothing is point-adjusted: one
+outlier inside a fault earns that record, and not the rest of the fault.
 """
 
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ Verdict = Literal["caught", "already open", "sensor alert", "missed"]
 
 @dataclass(slots=True)
 class Fault:
-    """A run of one key's scored records that are labelled faulty. Each end is a time and a position."""
+    """A run of one key's records that are labelled faulty. Each end is a time and a position."""
 
     key: int
     first: int
@@ -58,7 +58,7 @@ class Quality:
     missed_share: float | None
     average_precision: float | None
     unscored_fault_records: int
-    """In warm-up, skipped or rejected. They count in no other figure."""
+    """In a key's first warm-up, skipped or rejected. They count in no other figure."""
 
 
 class Grader:
@@ -69,24 +69,24 @@ class Grader:
         self._incidents_seen: set[int] = set()
         self._confusion = np.zeros(4, np.int64)
 
-    def add(self, scored: Rows) -> None:
-        self._ranking.add(scored.key, scored.score, scored.truth)
-        self._confusion += np.bincount(2 * scored.truth + (scored.score > 1), minlength=4)
-        for start, stop in zip(*runs(scored.key, scored.truth, scored.incident), strict=True):
-            key, incident = int(scored.key[start]), int(scored.incident[start])
+    def add(self, rows: Rows) -> None:
+        self._ranking.add(rows.key, rows.score, rows.truth)
+        self._confusion += np.bincount(2 * rows.truth + (rows.score > 1), minlength=4)
+        for start, stop in zip(*runs(rows.key, rows.truth, rows.incident), strict=True):
+            key, incident = int(rows.key[start]), int(rows.incident[start])
             opens = incident >= 0 and incident not in self._incidents_seen
             self._incidents_seen.add(incident)
-            if not scored.truth[start]:
+            if not rows.truth[start]:
                 self._ongoing.pop(key, None)
                 continue
-            nth, time = int(scored.nth[start]), int(scored.time[start])
-            end = int(scored.time[stop - 1]), int(scored.position[stop - 1])
+            nth, time = int(rows.nth[start]), int(rows.time[start])
+            end = int(rows.time[stop - 1]), int(rows.position[stop - 1])
             if (fault := self._ongoing.get(key)) is None:
-                fault = self._ongoing[key] = Fault(key, nth, (time, int(scored.position[start])), end)
+                fault = self._ongoing[key] = Fault(key, nth, (time, int(rows.position[start])), end)
                 self.faults.append(fault)
             fault.end = end
             fault.under_incident |= incident >= 0
-            fault.sensor_broken |= bool(scored.broken[start:stop].any())
+            fault.sensor_broken |= bool(rows.broken[start:stop].any())
             if opens and fault.delay_records is None:
                 fault.delay_records = nth - fault.first
                 if NO_TIME not in (time, fault.start[0]):

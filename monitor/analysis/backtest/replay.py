@@ -1,7 +1,7 @@
 """One pass of a history through the pipeline, and what is kept of it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from monitor.types import NO_TIME, Batch, Floats, Longs, Rejection, Result, Stat
 from monitor.views import Tally
 
 _KEY_FIGURES = np.dtype(
-    [(name, np.int64) for name in ("scored", "outliers", "faulty", "first_time", "last_time")]
+    [(name, np.int64) for name in ("scored", "outliers", "faulty", "first_scored", "first_time", "last_time")]
     + [("peak", np.float64)]
 )
 
@@ -32,7 +32,7 @@ class Replay:
     modes: list[str]
     rows_of_key: Longs
     per_key: np.ndarray
-    """Of each key's scored rows: `scored`, `outliers`, `faulty`, `first_time`, `last_time` and `peak`."""
+    """The `_KEY_FIGURES` of each key's scored rows."""
     period: Period
     """Of the scored rows."""
     last_position: int
@@ -126,22 +126,28 @@ class _Recorder:
         if self._journal is not None:
             self._journal.append(rows)
         self._per_key = with_room(self._per_key, len(self._chunker.keys))
-        if not len(scored := rows.scored()):
-            return
-        self._count(scored)
-        self._period.cover(scored.time)
-        self._last_position = max(self._last_position, int(scored.position.max()))
-        self._log.add(scored, self._chunker.incidents.keys)
-        if self._labelled:
-            self._grader.add(scored)
+        if len(scored := rows.scored()):
+            self._count(scored)
+            self._period.cover(scored.time)
+            self._last_position = max(self._last_position, int(scored.position.max()))
+            self._log.add(scored, self._chunker.incidents.keys)
+        if self._labelled and len(graded := scored if scored is rows else self._since_first_score(rows)):
+            self._grader.add(graded)
+
+    def _since_first_score(self, rows: Rows) -> Rows:
+        """A key that warms up again, for a new mode or a new normal, misses what happens meanwhile."""
+        known = self._per_key[rows.key]
+        later = rows.take((known["scored"] > 0) & (rows.nth >= known["first_scored"]))
+        return replace(later, score=np.nan_to_num(later.score))
 
     def _count(self, scored: Rows) -> None:
         starts, stops = runs(scored.key)
         keys = scored.key[starts]
         known = self._per_key[keys]
         never = np.iinfo(np.int64).max
-        known["first_time"][known["scored"] == 0] = never
-        known["last_time"][known["scored"] == 0] = NO_TIME
+        new = known["scored"] == 0
+        known["first_scored"][new] = scored.nth[starts[new]]
+        known["first_time"][new], known["last_time"][new] = never, NO_TIME
         known["scored"] += stops - starts
         for name, combine, column in (
             ("outliers", np.add, scored.score > 1),
