@@ -1,5 +1,6 @@
 """`score`: files in, one row of scores out for each record."""
 
+import atexit
 import gc
 import os
 import sys
@@ -44,6 +45,7 @@ def score(
     timezone: options.Timezone = None,
 ) -> None:
     """Score the records in files or a pipe, and list the incidents."""
+    _spare_the_processor()
     from monitor.records.files.output import refuse_to_overwrite
 
     options.show_notes()
@@ -61,6 +63,15 @@ def score(
     _score(files, output, settings, state)
 
 
+def _spare_the_processor() -> None:
+    """Call before the heavy imports."""
+    # Imports and payloads make many objects and little garbage, and at the exit none is worth collecting.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    # Scoring uses no BLAS, whose idle threads would spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 def _score(files: list[Path], output: Path | None, settings: "FileSettings", state: Path | None) -> None:
     from monitor.cli.score_summary import Summary
     from monitor.pipeline import Pipeline
@@ -71,8 +82,6 @@ def _score(files: list[Path], output: Path | None, settings: "FileSettings", sta
     from monitor.state.file import load_state, save_state
     from monitor.state.keys import with_stored_features
 
-    # A batch of payloads is many short-lived objects in no cycle, so collecting often only costs time.
-    gc.set_threshold(200_000)
     records, kind, summary = settings.records, kind_of(output), Summary()
     resumed = state if state and state.exists() else None
     if resumed:
