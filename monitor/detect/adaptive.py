@@ -16,22 +16,21 @@ from monitor.detect.tails import follow
 from monitor.model.blame import MOVED_CONSTANT, blame
 from monitor.model.compiled import inlined, kernel
 from monitor.model.lanes import LANES, Vector, larger, load, smaller, spread, store, total, where
-from monitor.model.limits import f_limit
+from monitor.model.limits import contrast, f_quantile, typical
 from monitor.model.matrix import copy
-from monitor.model.moments import Deviation, Moments, divisor, effective_count, learn, measure
+from monitor.model.moments import Deviation, Moments, effective_count, learn, measure
 
-LEARNED_UP_TO = 0.75
+LEARNED_UP_TO = 0.66
 """The highest score of a record that is learned."""
-DRIFT_LEARNED_UP_TO = 0.68
 DRIFT_STRIDE = 4
 """Neighbours in the smoothed series are nearly the same, so one in so many is learned."""
-HIGHEST_DRIFT = 13.0
+HIGHEST_DRIFT = 16.0
 """The smoothed level is held within this score, so that it comes back soon after a gross fault."""
-SPIKE_SCORE = 1.5
-ENERGY_WEIGHT = 0.11
-ENERGY_SIGMAS = 6.5
-ENERGY_SHARE = 0.7
-"""One record counts in the energy for this share of the change's limit, at most."""
+SPIKE_SCORE = 4.0
+ENERGY_WEIGHT = 0.16
+ENERGY_SIGMAS = 5.0
+ENERGY_SHARE = 0.48
+"""One record counts in the energy for no more than this share of the way from typical to the limit."""
 
 
 @inlined
@@ -42,7 +41,8 @@ def _count(view: Moments, seen: Deviation) -> float:
 
 @inlined
 def _limit(limits: Vector, tail: Tail, seen: Deviation, count: float) -> float:
-    return f_limit(limits, seen.rank, count) * (1 + tail.raised)
+    """Return a view's limit, as a multiple of the typical d²."""
+    return f_quantile(limits, seen.rank, count) * (1 + tail.raised)
 
 
 @kernel
@@ -50,7 +50,8 @@ def _hold_back(limits: Vector, model: AdaptiveModel, work: Work) -> None:
     """Pull a record in to the limit. A warm-up learns every record, and a wild one would blind it."""
     level, seen = model.base.level, work.level
     tails = 1 + max(model.level_tail.raised, model.change_tail.raised)
-    limit = f_limit(limits, seen.rank, _count(level, seen)) * tails
+    count = _count(level, seen)
+    limit = f_quantile(limits, seen.rank, count) * typical(seen.rank, count) * tails
     if seen.squared > limit:
         scale = math.sqrt(limit / seen.squared)
         for j in range(0, model.width, LANES):
@@ -66,7 +67,8 @@ def _score_level(limits: Vector, model: AdaptiveModel, work: Work) -> float:
     for j in range(0, model.width, LANES):
         doubt += load(model.allowance, j) * load(seen.pull, j) * load(seen.pull, j)
     squared = seen.squared / (1 + total(doubt) / max(seen.leverage, 1e-300)) + MOVED_CONSTANT * seen.moved
-    return float(squared / _limit(limits, model.level_tail, seen, effective_count(model.base.level)))
+    count = effective_count(model.base.level)
+    return contrast(squared / typical(seen.rank, count), _limit(limits, model.level_tail, seen, count))
 
 
 @inlined
@@ -79,12 +81,12 @@ def _measure_change(model: AdaptiveModel, work: Work) -> None:
 
 
 @inlined
-def _smooth_energy(model: AdaptiveModel, work: Work, limit: float, count: float) -> None:
+def _smooth_energy(model: AdaptiveModel, work: Work, value: float, limit: float) -> None:
+    """Take in the change's d². It and its limit are multiples of the typical value."""
     seen = work.change
-    # The mean d² of a new record is k (n+1) / (n-k-2).
-    scale = (count - seen.rank - 2) / (count + 1) * min(ENERGY_SHARE * limit / max(seen.squared, 1e-300), 1.0)
-    model.excess_energy += ENERGY_WEIGHT * (scale * seen.squared / seen.rank - 1 - model.excess_energy)
-    scale *= divisor(model.change)
+    counted = min(value, 1 + ENERGY_SHARE * (limit - 1))
+    model.excess_energy += ENERGY_WEIGHT * (counted - 1 - model.excess_energy)
+    scale = counted * seen.rank / max(seen.leverage, 1e-300)
     for j in range(0, model.width, LANES):
         part, energy = load(seen.error, j) * load(seen.pull, j) * scale, load(model.feature_energy, j)
         store(model.feature_energy, j, energy + ENERGY_WEIGHT * (part - energy))
@@ -93,9 +95,7 @@ def _smooth_energy(model: AdaptiveModel, work: Work, limit: float, count: float)
 @inlined
 def _score_energy(model: AdaptiveModel) -> float:
     sigma = math.sqrt(2 * ENERGY_WEIGHT / (2 - ENERGY_WEIGHT) / max(model.change.rank, 1.0))
-    ratio = (1 + model.excess_energy) / (1 + ENERGY_SIGMAS * sigma)
-    # A mean of many d² stays close to its limit. The power spreads it out like the other scores.
-    return ratio * math.sqrt(max(ratio, 0.0)) / (1 + model.energy_tail.raised)
+    return contrast(1 + model.excess_energy, (1 + ENERGY_SIGMAS * sigma) * (1 + model.energy_tail.raised))
 
 
 @inlined
@@ -108,7 +108,8 @@ def _score_drift(limits: Vector, model: AdaptiveModel, work: Work, weight: float
         store(model.smoothed, j, smoothed)
         store(work.derived, j, where(value == value, smoothed, math.nan))
     measure(model.drift, work.derived, seen)
-    score = seen.squared / _limit(limits, model.drift_tail, seen, _count(model.drift, seen))
+    count = _count(model.drift, seen)
+    score = contrast(seen.squared / typical(seen.rank, count), _limit(limits, model.drift_tail, seen, count))
     if score > HIGHEST_DRIFT:
         scale = math.sqrt(HIGHEST_DRIFT / score)
         for j in range(0, model.width, LANES):
@@ -131,11 +132,12 @@ def judge(rules: Rules, limits: Vector, model: AdaptiveModel, work: Work, warmin
     _measure_change(model, work)
     count = _count(model.change, work.change)
     limit = _limit(limits, model.change_tail, work.change, count)
-    work.change_score = work.change.squared / limit
+    value = work.change.squared / typical(work.change.rank, count)
+    work.change_score = contrast(value, limit)
     # A spike stays out of the smoothers. If it lasts, its second record gets in.
     spike = work.change_score > SPIKE_SCORE and not model.jolted
     if not spike:
-        _smooth_energy(model, work, limit, count)
+        _smooth_energy(model, work, value, limit)
     work.energy_score = _score_energy(model)
     # A constant that moved has no scale in the drift either, so its trail there would never be reined in.
     left_out = spike or (work.level.moved and not warming)
@@ -169,9 +171,7 @@ def absorb(rules: Rules, model: AdaptiveModel, work: Work, learned: bool, calm: 
         model.learned += 1
         learn(model.base.level, work.level, rules.growth)
         learn(model.change, work.change, rules.growth)
-        if model.learned % DRIFT_STRIDE == 0 and (
-            work.drift_score <= DRIFT_LEARNED_UP_TO or not model.base.ready or model.settling
-        ):
+        if model.learned % DRIFT_STRIDE == 0:
             learn(model.drift, work.drift, rules.growth**DRIFT_STRIDE)
         if not model.jolted:
             _learn_steps(model, work)

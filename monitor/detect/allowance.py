@@ -11,9 +11,9 @@ from monitor.model.compiled import kernel
 from monitor.model.moments import Moments, divisor, effective_count, rebuild, variance
 
 LEVEL_READINGS = 40.0
-DRIFT_READINGS = 110.0
+DRIFT_READINGS = 150.0
 """K: the independent readings at which the allowance equals the variance."""
-DRIFT_WEIGHT = 0.08
+DRIFT_WEIGHT = 0.11
 """Of the latest record in the smoothed level."""
 
 

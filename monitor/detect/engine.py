@@ -134,8 +134,11 @@ class Engine:
         slots = self._store.modes[self._store.slots.of[key]].values()
         broken = self._state(key)["fault"] > 0
         for slot in slots:
-            for habit in ("changes", "repeats", "gap"):
-                self._model(slot)["habits"][habit][broken] = 0
+            habits = self._model(slot)["habits"]
+            for run in ("repeats", "gap"):
+                np.maximum(habits[f"longest_{run}"], habits[run], out=habits[f"longest_{run}"])
+            for name in ("changes", "repeats", "gap"):
+                habits[name][broken] = 0
         if slots and self.settings.method == "adaptive":
             latest = max(slots, key=lambda slot: self._model(slot)["last_record"])
             self._store.models.fields[latest]["renew"] = self._model(latest)["ready"]

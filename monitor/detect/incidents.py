@@ -10,13 +10,13 @@ from monitor.detect.layouts import CRITICAL, NEW_NORMAL, OPENED, RECOVERED, WARN
 from monitor.model.compiled import inlined
 from monitor.types import NO_TIME
 
-NEUTRAL_SCORE = 0.8
+NEUTRAL_SCORE = 0.75
 """A higher score adds evidence, and a lower one takes some away."""
-LOWEST_RATIO = 0.87
+LOWEST_RATIO = 0.62
 """However good a record is, it takes no more than the log of this away."""
 OPENING_EVIDENCE = 3.0
-MOST_EVIDENCE = 5.7
-GROSS_DISTANCE = 100.0
+MOST_EVIDENCE = 5.0
+GROSS_DISTANCE = 50.0
 """An outlier this far out opens an incident at once, however high the limits have been raised."""
 CRITICAL_BURDEN = 100.0
 

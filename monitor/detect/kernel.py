@@ -24,7 +24,7 @@ from monitor.detect.layouts import (
     as_rules,
     as_work,
 )
-from monitor.detect.plain import level_score, measure_level
+from monitor.detect.plain import measure_level, score_level
 from monitor.detect.renewal import begin_renewal, recentre
 from monitor.detect.sensors import screen
 from monitor.detect.warmup import admit, gather
@@ -99,15 +99,15 @@ def _step(
         if settling:
             recentre(views)
 
-    evidence = math.nan
+    evidence = highest = math.nan
     if heard and rules.adaptive:
-        evidence = judge(rules, limits, views, work, warming)
+        highest = judge(rules, limits, views, work, warming)
+        evidence = work.score = rules.sensitivity * highest
     elif heard:
         measure_level(rules, model, work, gaps == 0)
-        evidence = level_score(limits, model, work)
+        evidence = score_level(rules, limits, model, work)
     if status == SCORED:
-        work.score = rules.sensitivity * evidence
-        events |= weigh(key, work.score, work.distance, outlasted) | OUTLIER * (work.score > 1)
+        events |= weigh(key, evidence, work.distance, outlasted) | OUTLIER * (work.score > 1)
     else:
         work.score = work.distance = math.nan
     if last or events:
@@ -117,7 +117,7 @@ def _step(
     note.events, note.severity = events, key.severity
 
     if heard and rules.adaptive:
-        healthy = evidence <= LEARNED_UP_TO and not (key.severity and events & OUTLIER)
+        healthy = highest <= LEARNED_UP_TO and not (key.severity and events & OUTLIER)
         absorb(
             rules, views, work, warming or (healthy and not pinned), warming or not (key.severity or pinned)
         )

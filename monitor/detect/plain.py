@@ -6,7 +6,7 @@ from monitor.detect.layouts import Model, Rules, Work
 from monitor.model.blame import MOVED_CONSTANT
 from monitor.model.compiled import inlined, kernel
 from monitor.model.lanes import Vector
-from monitor.model.limits import f_limit
+from monitor.model.limits import contrast, f_quantile, typical
 from monitor.model.moments import effective_count, measure, rebuild, variance
 
 
@@ -33,5 +33,12 @@ def measure_level(rules: Rules, model: Model, work: Work, complete: bool) -> Non
 
 
 @inlined
-def level_score(limits: Vector, model: Model, work: Work) -> float:
-    return work.level.squared / f_limit(limits, work.level.rank, effective_count(model.level))
+def score_level(rules: Rules, limits: Vector, model: Model, work: Work) -> float:
+    """Set the score, and return its weight as evidence for an incident."""
+    rank, count = work.level.rank, effective_count(model.level)
+    value, limit = (
+        rules.sensitivity * work.level.squared / typical(rank, count),
+        f_quantile(limits, rank, count),
+    )
+    work.score = value / limit
+    return contrast(value, limit)

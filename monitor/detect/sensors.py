@@ -25,8 +25,8 @@ def _too_long(longest: Lanes) -> Lanes:
 
 @inlined
 def _habit(longest: Lanes, run: Lanes, fault: Lanes) -> Lanes:
-    """Take in a run that just ended. One that was a fault stretches a habit, but does not start one."""
-    return larger(longest, where(fault, smaller(run, TIMES_THE_HABIT * longest), run))
+    """Take in a run that just ended. A fault is no habit, however often it comes back."""
+    return where(fault, longest, larger(longest, run))
 
 
 @inlined

@@ -7,7 +7,7 @@ so it settles where excursions start at that rate. A fault is one excursion howe
 from monitor.detect.layouts import Tail
 from monitor.model.compiled import inlined
 
-STEP = 0.12
+STEP = 0.13
 
 
 @inlined

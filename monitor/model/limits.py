@@ -16,6 +16,7 @@ from monitor.types import Floats
 STEPS = 64
 """A row of the table has F for n-k = 1..STEPS, then for as many steps in 1/(n-k) from there to infinity."""
 _ROW = 2 * STEPS + 1
+TYPICAL_SCORE = 0.29
 
 
 @lru_cache(maxsize=16)
@@ -27,11 +28,26 @@ def quantile_table(size: int, false_alarm_rate: float) -> Floats:
 
 
 @inlined
-def f_limit(table: Vector, rank: float, count: float) -> float:
-    """Return the limit on d² in `rank` dimensions, for a model of `count` records."""
+def typical(rank: float, count: float) -> float:
+    """Return about the mean d² of a new record, in `rank` dimensions, for a model of `count` records."""
+    return rank * max(count * count - 1, 1.0) / (max(count, 1.0) * max(count - rank, 1.0))
+
+
+@inlined
+def f_quantile(table: Vector, rank: float, count: float) -> float:
+    """Return the limit on d², as a multiple of its typical value."""
     spare = max(count - rank, 1.0)
     place = spare - 1 if spare < STEPS else 2 * STEPS - 1 - STEPS**2 / spare
     step = int(place)
     pair = at(table, (int(rank) - 1) * _ROW + step)
-    quantile: float = pair[0] + (place - step) * (pair[1] - pair[0])
-    return quantile * rank * max(count * count - 1, 1.0) / (max(count, 1.0) * spare)
+    return float(pair[0] + (place - step) * (pair[1] - pair[0]))
+
+
+@inlined
+def contrast(value: float, limit: float) -> float:
+    """Return value / limit, both in multiples of the typical value, stretched to put that at TYPICAL_SCORE.
+
+    With 256 features a typical d² is already three quarters of its limit, and would look suspect.
+    """
+    offset = max((1 - TYPICAL_SCORE * limit) / (1 - TYPICAL_SCORE), 0.0)
+    return max((value - offset) / max(limit - offset, 1e-3), 0.1 * value / limit)
