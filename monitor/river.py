@@ -6,8 +6,8 @@ from typing import Any
 
 from river.base import AnomalyDetector
 
+from monitor.detect.one_key import OneKey
 from monitor.detect.settings import DetectorSettings, Method
-from monitor.one_key import OneKey
 from monitor.records.cells import number
 
 _DEFAULT = DetectorSettings()

@@ -1,12 +1,10 @@
 """The `outlier-monitor` command."""
 
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
-from monitor.cli import ctl
+from monitor.cli import backtest, check, ctl, demo, init, run, score
 from monitor.errors import MonitorError
 
 app = typer.Typer(
@@ -17,9 +15,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.callback()(lambda: None)
-for name in ("demo", "init", "check", "score", "backtest", "run"):
-    if find_spec(f"monitor.cli.{name}"):
-        app.command()(getattr(import_module(f"monitor.cli.{name}"), name))
+for command in (demo.demo, init.init, check.check, score.score, backtest.backtest, run.run):
+    app.command()(command)
 app.add_typer(ctl.app, name="ctl")
 
 

@@ -104,6 +104,6 @@ class Dumps:
             key=key,
             kind="process" if stored.sensor == PROCESS else "sensor",
             status="firing",
-            features=tuple(Blame(self._alerts.features[i], *rest) for i, *rest in stored.features),
+            features=tuple(Blame(self._alerts.features[blame[0]], *blame[1:]) for blame in stored.features),
             **fields,
         )

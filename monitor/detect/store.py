@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from monitor.model.layout import Layout
 from monitor.slots import Slots, with_room
-from monitor.types import MAX_MODES, Batch, Codes, Status
+from monitor.types import MAX_MODES, Batch, Codes, Floats, Status
 
 NO_MODE = ""
 
@@ -33,7 +33,8 @@ class Rows:
             self.fields = grown.view(self._layout.dtype(self._size))[:, 0]
 
     def pack(self, slot: int) -> bytes:
-        return self.cells[slot].take(self._stored).astype("<f8", copy=False).tobytes()
+        stored: Floats = self.cells[slot].take(self._stored)
+        return stored.astype("<f8", copy=False).tobytes()
 
     def unpack(self, slot: int, data: bytes, start: int) -> None:
         """Fill a fresh row from `data[start:]`."""

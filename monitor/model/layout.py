@@ -108,7 +108,7 @@ class _LayoutType(types.Type):
         super().__init__(layout.__name__)
 
     def type_of(self, name: str) -> Any:
-        kind = int if name in ("size", "width") else self.layout.fields[name][0]
+        kind: Any = int if name in ("size", "width") else self.layout.fields[name][0]
         plain = {int: types.int64, float: types.float64, Vector: POINTER, Matrix: POINTER}
         return plain.get(kind) or _LayoutType(kind)
 

@@ -18,6 +18,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+from confluent_kafka import Producer
 
 from monitor.pipeline import Pipeline
 from monitor.settings import load_settings
@@ -54,6 +55,20 @@ class Plant:
         for start in range(0, records, 100_000):
             rig.send(self.records(start, min(records, start + 100_000)))
 
+    @contextmanager
+    def backlog(self, rig, records):
+        """Write records in one transaction, so that they all appear at once, when the block ends."""
+        options = {"transactional.id": rig.name, "transaction.timeout.ms": 600_000}
+        producer = Producer({"bootstrap.servers": rig.bootstrap, "partitioner": "murmur2_random"} | options)
+        producer.init_transactions()
+        producer.begin_transaction()
+        for start in range(0, records, 50_000):
+            for key, value in self.records(start, min(records, start + 50_000)):
+                producer.produce(rig.topic, value, key)
+            producer.flush()
+        yield
+        producer.commit_transaction()
+
     def warm(self, rig):
         """Leave a trained model for each key in the state topic."""
         settings, names = load_settings(rig.config), [key.decode() for key in self.keys]
@@ -66,7 +81,9 @@ class Plant:
         save_state(baseline := rig.folder / "baseline", pipeline, 0)
         rig.configure(state={"baseline": str(baseline)})
         self.fill(rig, len(self.keys))
-        usage_until_caught_up(rig, rig.spawn())
+        await_commit(rig, process := rig.spawn())
+        process.terminate()
+        process.wait()
         rig.configure(state={"baseline": None})
         baseline.unlink()
 
@@ -89,19 +106,18 @@ def rigged(bootstrap, plant, client=CLIENTS[0], partitions=4):
             admin.delete_topics([topic for topic in admin.list_topics() if rig.name in topic])
 
 
-def usage_until_caught_up(rig, process, group=None):
+def await_commit(rig, process):
+    """Wait until the group has committed all of the input."""
     places = [(rig.topic, partition) for partition in range(rig.partitions)]
     ends = rig.admin.offsets(places, "end")
 
     def is_done():
-        assert process.poll() is None
-        marks = rig.admin.bookmarks(group or rig.name, places) or {}
-        return {place: mark.offset for place, mark in marks.items()} == ends
+        assert process.poll() is None, f"it ended with code {process.returncode}"
+        marks = rig.admin.bookmarks(rig.name, places) or {}
+        # The last offset may be a transaction's marker.
+        return all(place in marks and marks[place].offset >= end - 1 for place, end in ends.items())
 
     wait_for(is_done, 1200)
-    process.terminate()
-    usage = os.wait4(process.pid, 0)[2]
-    return usage.ru_utime + usage.ru_stime
 
 
 def megabytes(process, field="VmRSS"):
@@ -119,36 +135,37 @@ def ready(rig, *arguments):
     return process
 
 
+def records_per_cpu_second(bootstrap, who, sizes):
+    """Give a running process one backlog after another. Start-up is not counted; the last commit is."""
+    plant, rates = Plant(1000, 8), []
+    with rigged(bootstrap, plant, who if who in CLIENTS else CLIENTS[0]) as rig:
+        plant.fill(rig, 20_000)
+        if who in CLIENTS:
+            process = rig.spawn()
+        else:
+            command = [QUIX, "-m", "tests.benchmarks.quix_peer", bootstrap, rig.topic, rig.name, rig.folder]
+            rig.processes.append(process := subprocess.Popen(command))
+        await_commit(rig, process)
+        for size in sizes:
+            with plant.backlog(rig, size):
+                before = cpu_seconds(process)
+            time.sleep(0.5)  # for the commit's markers
+            await_commit(rig, process)
+            rates.append(size / (cpu_seconds(process) - before))
+    return rates
+
+
 def speed(bootstrap):
-    """Records per CPU-second, beyond what a run over 20,000 records costs: start-up is not counted."""
-    plant, small, cost = Plant(1000, 8), 20_000, {}
-    sizes = (small, 500_000, 3_000_000)
-    for size in sizes:
-        with rigged(bootstrap, plant) as rig:
-            plant.fill(rig, size)
-            command = [
-                QUIX,
-                "-m",
-                "tests.benchmarks.quix_peer",
-                bootstrap,
-                rig.topic,
-                f"{rig.name}-q",
-                rig.folder,
-            ]
-            rig.processes.append(peer := subprocess.Popen(command))
-            cost["Quix Streams", size] = usage_until_caught_up(rig, peer, f"{rig.name}-q")
-            for client in CLIENTS:
-                rig.sections["name"] = group = f"{rig.name}-{client}"
-                rig.configure(kafka={"client": client})
-                cost[client, size] = usage_until_caught_up(rig, rig.spawn(), group)
+    """The first backlog is mostly warm-up, and the second is all scored."""
+    sizes = (500_000, 2_000_000)
+    peer = records_per_cpu_second(bootstrap, "quix", sizes)
     print(
         "| 8 features, 1,000 keys | Records | Per CPU-second | Quix Streams | Ratio |\n|---|---|---|---|---|"
     )
     for client in CLIENTS:
-        for size in sizes[1:]:
-            ours, theirs = (
-                (size - small) / (cost[who, size] - cost[who, small]) for who in (client, "Quix Streams")
-            )
+        for size, ours, theirs in zip(
+            sizes, records_per_cpu_second(bootstrap, client, sizes), peer, strict=True
+        ):
             print(f"| {client} | {size:,} | {ours:,.0f} | {theirs:,.0f} | {ours / theirs:.1f}x |")
 
 
@@ -243,15 +260,13 @@ def workers(bootstrap):
         for number in (1, 2):
             with rigged(bootstrap, plant, client) as rig:
                 crew = [ready(rig) for _ in range(number)]
-                wait_for(lambda crew=crew: all("partition=" in get(each, "/metrics")[1] for each in crew))
-                # One transaction makes the whole backlog appear at once.
-                rig.writer = rig.client.writer(f"{rig.name}.feed", 600)
-                rig.writer.begin()
-                plant.fill(rig, size)
-                rig.writer._producer.commit_transaction()
-                began = time.monotonic()
-                while sum(metric(each, "score_count") for each in crew) < size - 400 * 1000:
-                    time.sleep(0.25)
+                plant.fill(rig, 20_000)
+                wait_for(lambda crew=crew: {metric(each, "partitions") for each in crew} == {4 / len(crew)})
+                wait_for(rig.is_caught_up)
+                with plant.backlog(rig, size):
+                    began = time.monotonic()
+                time.sleep(0.5)  # for the commit's markers
+                await_commit(rig, crew[0])
                 rates.append(size / (time.monotonic() - began))
         print(f"| {client} | {rates[0]:,.0f} | {rates[1]:,.0f} | {rates[1] / rates[0]:.2f}x |")
 
