@@ -261,7 +261,7 @@ def workers(bootstrap):
             with rigged(bootstrap, plant, client) as rig:
                 crew = [ready(rig) for _ in range(number)]
                 plant.fill(rig, 20_000)
-                wait_for(lambda crew=crew: {metric(each, "partitions") for each in crew} == {4 / len(crew)})
+                wait_for(lambda crew=crew: all(metric(each, "keys") for each in crew))
                 wait_for(rig.is_caught_up)
                 with plant.backlog(rig, size):
                     began = time.monotonic()
