@@ -1,11 +1,11 @@
-"""The default method: the same Mahalanobis distance on several views of a record. docs/detector.md has the why.
+"""The default method: Mahalanobis distance on several views of a record. docs/detector.md has the reasons.
 
     level    x                            a value or a relation that is plainly wrong
     change   x - μ - φ (x₋₁ - μ)          a jump on a slow sensor
     drift    x, smoothed                  a small lasting shift, or wear
     energy   the change's d², smoothed    rising noise
 
-The score is the largest of the four, each over its own limit. Only a record that scores well below 1 is learned.
+The score is the largest of the four, each over its own limit. Only a record well below 1 is learned.
 """
 
 import math
@@ -15,20 +15,22 @@ from monitor.detect.layouts import AdaptiveModel, Rules, Tail, Work
 from monitor.detect.tails import follow
 from monitor.model.blame import MOVED_CONSTANT, blame
 from monitor.model.compiled import inlined, kernel
-from monitor.model.lanes import LANES, Vector, larger, load, smaller, spread, store, total, where
+from monitor.model.lanes import LANES, Vector, larger, load, smaller, store, where
 from monitor.model.limits import contrast, f_quantile, typical
-from monitor.model.matrix import copy
+from monitor.model.matrix import copy, dot, multiply
 from monitor.model.moments import Deviation, Moments, effective_count, learn, measure
 
 LEARNED_UP_TO = 0.66
 """The highest score of a record that is learned."""
 DRIFT_STRIDE = 4
 """Neighbours in the smoothed series are nearly the same, so one in so many is learned."""
-HIGHEST_DRIFT = 16.0
+HIGHEST_DRIFT = 12.0
 """The smoothed level is held within this score, so that it comes back soon after a gross fault."""
 SPIKE_SCORE = 4.0
-ENERGY_WEIGHT = 0.16
-ENERGY_SIGMAS = 5.0
+"""A change this large, out of the blue, is a spike."""
+ENERGY_WEIGHT = 0.13
+ENERGY_SIGMAS = 7.0
+"""The energy's limit, in standard deviations of that of Gaussian records."""
 ENERGY_SHARE = 0.48
 """One record counts in the energy for no more than this share of the way from typical to the limit."""
 
@@ -63,10 +65,10 @@ def _hold_back(limits: Vector, model: AdaptiveModel, work: Work) -> None:
 @inlined
 def _score_level(limits: Vector, model: AdaptiveModel, work: Work) -> float:
     """With the allowance A, d² shrinks to that along the same direction p = S⁻¹e: d² · eᵀp / (eᵀp + pᵀAp)."""
-    seen, doubt = work.level, spread(0.0)
-    for j in range(0, model.width, LANES):
-        doubt += load(model.allowance, j) * load(seen.pull, j) * load(seen.pull, j)
-    squared = seen.squared / (1 + total(doubt) / max(seen.leverage, 1e-300)) + MOVED_CONSTANT * seen.moved
+    seen = work.level
+    multiply(model.allowance, seen.pull, work.derived, model.size, model.width)
+    doubt = max(dot(work.derived, seen.pull, model.width), 0.0)
+    squared = seen.squared / (1 + doubt / max(seen.leverage, 1e-300)) + MOVED_CONSTANT * seen.moved
     count = effective_count(model.base.level)
     return contrast(squared / typical(seen.rank, count), _limit(limits, model.level_tail, seen, count))
 

@@ -1,61 +1,96 @@
-"""Rebuild the adaptive method's inverses, with an allowance for what a slow sensor has not shown yet.
+"""Rebuild the adaptive method's inverses, with an allowance for what slow sensors have not shown yet.
 
-A sensor with lag-1 correlation φ has given about m = n (1-φ) / (1+φ) independent readings in n records. Until m is
-large its range is a guess, so its variance is widened by the factor 1 + (K/m)². A sensor that wanders never gets
-there: it stays wide in the level and the drift, and the change view watches it.
+Take a direction in which a view's variance is g times that of the change from one record to the next. It has
+had about n/g independent readings, and until those are many its range is a guess. So its variance is widened
+by the factor 1 + (K g/n)². For all directions at once, the covariance C gains (K/n)² G C Gᵀ, with G = C ·
+change⁻¹.
+
+What wanders stays wide for good, and the change view watches it. A steady relation between slow sensors is a
+direction with a small g, so it stays sharp.
 """
 
 from monitor.detect.layouts import AdaptiveModel, Rules, Work
 from monitor.detect.warmup import own_variance
 from monitor.model.compiled import kernel
-from monitor.model.moments import Moments, divisor, effective_count, rebuild, variance
+from monitor.model.lanes import Matrix, at
+from monitor.model.matrix import dot, mirror, multiply
+from monitor.model.moments import (
+    Moments,
+    divisor,
+    effective_count,
+    rebuild,
+    rescale,
+    restart_feature,
+    variance,
+)
 
-LEVEL_READINGS = 40.0
-DRIFT_READINGS = 150.0
-"""K: the independent readings at which the allowance equals the variance."""
-DRIFT_WEIGHT = 0.11
+LEVEL_READINGS = 200.0
+DRIFT_READINGS = 3600.0
+"""K. Smoothing shrinks g, so the drift needs a larger one."""
+DRIFT_WEIGHT = 0.16
 """Of the latest record in the smoothed level."""
 
 
 @kernel
-def _rebuild(rules: Rules, model: AdaptiveModel, view: Moments, work: Work) -> None:
+def _rebuild(rules: Rules, model: AdaptiveModel, view: Moments, scatter: Matrix, work: Work) -> None:
     """Invert a view, widened by `work.extra`, and to the resolution of its sensors at least."""
     for i in range(model.size):
         floor = rules.least_variance[i] - variance(view, i)
         work.extra[i] = max(work.extra[i], floor) * model.base.member[i]
-    rebuild(view, work.extra, work.level.root)
+    rebuild(view, scatter, work.extra, work.level.root)
 
 
 @kernel
-def _independent_readings(model: AdaptiveModel, feature: int) -> float:
-    persistence = model.persistence[feature]
-    return float(max(effective_count(model.base.level) * (1 - persistence) / (1 + persistence), 1.0))
+def _allow(model: AdaptiveModel, view: Moments, doubt: float, own: float, target: Matrix, work: Work) -> None:
+    """Set target = own · S + doubt² · G S Gᵀ, from the view's scatter S."""
+    size, width, slowness = view.size, view.width, work.change.root
+    mirror(view.scatter, size, width)
+    for i in range(size):
+        multiply(model.change.inverse, at(view.scatter, i * width), at(slowness, i * width), size, width)
+    gain = (doubt * divisor(model.change) / max(divisor(view), 1.0)) ** 2
+    for i in range(size):
+        multiply(view.scatter, at(slowness, i * width), work.derived, size, width)
+        for k in range(i + 1):
+            allowance = gain * dot(work.derived, at(slowness, k * width), width)
+            target[i * width + k] = target[k * width + i] = own * view.scatter[i * width + k] + allowance
+
+
+@kernel
+def _update_persistence(model: AdaptiveModel, feature: int) -> None:
+    spread, steps = variance(model.base.level, feature), model.step_variance[feature]
+    model.persistence[feature] = (
+        max(1 - steps / (2 * spread), 0.0) if spread and model.steps[feature] > 2 else 0
+    )
+    # A change is no larger than a step. This one was learned before the sensor was known to be slow.
+    if model.steps[feature] > 50 and variance(model.change, feature) > 4 * steps > 0:
+        restart_feature(model.change, feature, 0.0, steps)
 
 
 @kernel
 def rebuild_views(rules: Rules, model: AdaptiveModel, work: Work) -> None:
-    base, level, size = model.base, model.base.level, model.size
-    base.next_rebuild = model.learned + 1 + model.learned // 16
+    base, level, change, drift = model.base, model.base.level, model.change, model.drift
+    size, count = model.size, max(effective_count(level), 1.0)
+    base.next_rebuild = model.learned + 1 + model.learned // 8
+    rescale(level)
+    rescale(change)
+    rescale(drift)
     # Few records for many features give correlations that are not there.
-    shrinkage = (size / (effective_count(level) + 1)) ** 2
+    shrinkage = (size / (count + 1)) ** 2
 
     for i in range(size):
-        spread = variance(level, i)
-        known = spread > 0 and model.steps[i] > 2
-        model.persistence[i] = max(1 - model.step_variance[i] / (2 * spread), 0.0) if known else 0.0
+        _update_persistence(model, i)
         # Past the warm-up the level is left as it is, because `distance` comes from it.
-        work.extra[i] = 0.0 if base.ready else shrinkage * max(spread, own_variance(base, i))
-    _rebuild(rules, model, level, work)
-
+        work.extra[i] = 0.0 if base.ready else shrinkage * max(variance(level, i), own_variance(base, i))
+    _rebuild(rules, model, level, level.scatter, work)
     for i in range(size):
-        thin = (LEVEL_READINGS / _independent_readings(model, i)) ** 2
-        model.allowance[i] = thin * variance(level, i) * divisor(level)
-        work.extra[i] = shrinkage * variance(model.change, i)
-    _rebuild(rules, model, model.change, work)
+        work.extra[i] = shrinkage * variance(change, i)
+    _rebuild(rules, model, change, change.scatter, work)
 
+    widened = work.drift.root
+    _allow(model, level, LEVEL_READINGS / count, 0.0, model.allowance, work)
+    _allow(model, drift, DRIFT_READINGS / count, 1.0, widened, work)
     for i in range(size):
-        # Smoothing leaves this much of white noise. Less is an accident of a short history.
-        learned, white = variance(model.drift, i), variance(level, i) * DRIFT_WEIGHT / (2 - DRIFT_WEIGHT)
-        thin = (DRIFT_READINGS / _independent_readings(model, i)) ** 2
-        work.extra[i] = max(learned, white / 2) * (1 + shrinkage + thin) - learned
-    _rebuild(rules, model, model.drift, work)
+        # Smoothing leaves twice this much of white noise. Less is an accident of a short history.
+        least = variance(level, i) * DRIFT_WEIGHT / (2 - DRIFT_WEIGHT) / 2
+        work.extra[i] = max(least - variance(drift, i), shrinkage * variance(drift, i))
+    _rebuild(rules, model, drift, widened, work)

@@ -12,10 +12,10 @@ from monitor.types import NO_TIME
 
 NEUTRAL_SCORE = 0.75
 """A higher score adds evidence, and a lower one takes some away."""
-LOWEST_RATIO = 0.62
+LOWEST_RATIO = 0.5
 """However good a record is, it takes no more than the log of this away."""
 OPENING_EVIDENCE = 3.0
-MOST_EVIDENCE = 5.0
+MOST_EVIDENCE = 25.0
 GROSS_DISTANCE = 50.0
 """An outlier this far out opens an incident at once, however high the limits have been raised."""
 CRITICAL_BURDEN = 100.0

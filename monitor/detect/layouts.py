@@ -1,6 +1,6 @@
 """The rows that the kernels work on. `Key`, `Model` and `AdaptiveModel` are stored: see `dump.py`."""
 
-from monitor.model.lanes import Vector
+from monitor.model.lanes import Matrix, Vector
 from monitor.model.layout import Layout
 from monitor.model.moments import Deviation, Moments
 
@@ -133,8 +133,8 @@ class AdaptiveModel(Layout):
     step_variance: Vector
     persistence: Vector
     """φ, the correlation of a reading with the one before."""
-    allowance: Vector
-    """What the level's score adds to the diagonal of the scatter."""
+    allowance: Matrix
+    """What the level's score adds to the scatter."""
     change: Moments
     drift: Moments
 

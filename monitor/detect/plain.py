@@ -7,7 +7,7 @@ from monitor.model.blame import MOVED_CONSTANT
 from monitor.model.compiled import inlined, kernel
 from monitor.model.lanes import Vector
 from monitor.model.limits import contrast, f_quantile, typical
-from monitor.model.moments import effective_count, measure, rebuild, variance
+from monitor.model.moments import effective_count, measure, rebuild, rescale, variance
 
 
 @kernel
@@ -15,7 +15,8 @@ def rebuild_level(rules: Rules, model: Model, work: Work, shrinkage: float) -> N
     for i in range(model.size):
         own = variance(model.level, i)
         work.extra[i] = max(rules.least_variance[i] - own, shrinkage * own) * model.member[i]
-    rebuild(model.level, work.extra, work.level.root)
+    rescale(model.level)
+    rebuild(model.level, model.level.scatter, work.extra, work.level.root)
 
 
 @inlined

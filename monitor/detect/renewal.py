@@ -1,7 +1,7 @@
 """Take the present for normal: keep the shape that was learned, and move it to where the machine now is.
 
-For a quarter of a default warm-up, the means follow the new readings alone and every record is learned. The past is
-cut to four times that weight, so that new noise and new correlations get in as well.
+For a quarter of a default warm-up, the means follow the new readings alone and every record is learned. The
+past is cut to four times that weight, so that new noise and new correlations get in as well.
 """
 
 from monitor.detect.layouts import AdaptiveModel, Rules

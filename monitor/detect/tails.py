@@ -1,13 +1,13 @@
 """Raise a view's limit above the Gaussian one, as far as the key's healthy records need.
 
-Each excursion above the limit raises it by a step, and every other record lowers it by `false_alarm_rate` of a step,
-so it settles where excursions start at that rate. A fault is one excursion however long it lasts.
+Each excursion above the limit raises it by a step, and every other record lowers it by `false_alarm_rate` of
+a step, so it settles where excursions start at that rate. A fault is one excursion however long it lasts.
 """
 
 from monitor.detect.layouts import Tail
 from monitor.model.compiled import inlined
 
-STEP = 0.13
+STEP = 0.14
 
 
 @inlined

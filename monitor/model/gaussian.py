@@ -33,7 +33,7 @@ _as_fit = _Fit.reader()
 @entry
 def _invert(cells: Floats, size: int) -> None:
     fit = _as_fit(row_of(cells, 0), size)
-    rebuild(fit.moments, fit.seen.spare, fit.seen.root)
+    rebuild(fit.moments, fit.moments.scatter, fit.seen.spare, fit.seen.root)
 
 
 @entry

@@ -16,7 +16,7 @@ from monitor.types import Floats
 STEPS = 64
 """A row of the table has F for n-k = 1..STEPS, then for as many steps in 1/(n-k) from there to infinity."""
 _ROW = 2 * STEPS + 1
-TYPICAL_SCORE = 0.29
+TYPICAL_SCORE = 0.26
 
 
 @lru_cache(maxsize=16)

@@ -1,4 +1,4 @@
-"""The three things that kernels do with a symmetric matrix of `size` rows, `width` cells apart."""
+"""What kernels do with a symmetric matrix of `size` rows, `width` cells apart."""
 
 import math
 
@@ -58,6 +58,14 @@ def add_outer(matrix: Matrix, vector: Vector, gain: float, size: int, width: int
             # v[i]·v[j] comes first, which keeps the matrix symmetric to the last bit. With forgetting,
             # any asymmetry grows without bound.
             store(matrix, i * width + j, load(matrix, i * width + j) + (vector[i] * lanes) * gain)
+
+
+@kernel
+def mirror(matrix: Matrix, size: int, width: int) -> None:
+    """Copy the lower triangle to the upper one."""
+    for i in range(size):
+        for k in range(i):
+            matrix[k * width + i] = matrix[i * width + k]
 
 
 @kernel

@@ -146,18 +146,23 @@ def learn(moments: Moments, seen: Deviation, growth: float) -> None:
 
 
 @kernel
-def rebuild(moments: Moments, extra: Vector, root: Matrix) -> None:
-    """Invert the covariance afresh, with the variances `extra` added to its diagonal. Overwrites `extra`."""
-    size, width = moments.size, moments.width
+def rescale(moments: Moments) -> None:
+    """Bring the weight of the latest record back to 1. It changes no estimate, but spoils the inverse."""
     scale = 1 / (1 + moments.boost)
     moments.weight *= scale
     moments.squared_weight *= scale * scale
-    moments.boost = moments.wear = 0.0
-    for j in range(0, size * width, LANES):
+    moments.boost, moments.wear = 0.0, 1.0
+    for j in range(0, moments.size * moments.width, LANES):
         store(moments.scatter, j, load(moments.scatter, j) * scale)
-    for j in range(0, width, LANES):
+
+
+@kernel
+def rebuild(moments: Moments, scatter: Matrix, extra: Vector, root: Matrix) -> None:
+    """Invert the scatter afresh, or a wider one, with the variances `extra` added. Overwrites `extra`."""
+    for j in range(0, moments.width, LANES):
         store(extra, j, load(extra, j) * divisor(moments))
-    moments.rank = invert(moments.scatter, extra, moments.inverse, root, size, width)
+    moments.rank = invert(scatter, extra, moments.inverse, root, moments.size, moments.width)
+    moments.wear = 0.0
 
 
 @inlined
