@@ -50,7 +50,12 @@ class _LastCause(logging.Handler):
     cause: Exception | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.cause = next((each for each in record.args or () if isinstance(each, Exception)), self.cause)
+        for each in record.args or ():
+            # The last attempt is often cut short by the deadline, which says less than those before it.
+            if isinstance(each, Exception) and not (
+                self.cause and isinstance(each, errors.KafkaTimeoutError)
+            ):
+                self.cause = each
 
 
 @contextmanager
