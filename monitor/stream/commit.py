@@ -29,6 +29,9 @@ _TRANSACTION_BYTES = 64 << 20
 _FLUSH_BYTES = 8 << 20
 _ALERTS_LOGGED = 20
 
+Due = tuple[Task, bool]
+"""A task, and whether it commits in full or only what it forwarded."""
+
 
 class Committer:
     def __init__(self, client: Client, transactional_id: str, group: Group, observer: Observer) -> None:
@@ -37,59 +40,65 @@ class Committer:
         self._writer = self._new_writer()
         self._routine_at, self._routine_cost = time.monotonic(), 0.0
         self._urgent_at, self._urgent_cost = 0.0, 0.0
+        self._round: set[int] = set()
+        """The partitions that the routine commit under way has yet to write."""
 
     def commit_due(self, tasks: Sequence[Task], is_behind: bool) -> bool:
         """Return whether anything was committed."""
-        now = time.monotonic()
-        waited = now - self._routine_at
-        by_size = sum(task.state_bytes for task in tasks) / _STATE_BYTES_PER_SECOND
-        interval = min(max(_LEAST_INTERVAL, _ROUTINE_REST * self._routine_cost, by_size), _MOST_INTERVAL)
-        is_new = any(not task.committed for task in tasks)
-        if waited >= (_LEAST_INTERVAL if is_new else interval):
-            done = self.commit_all(tasks)
-            self._routine_at = time.monotonic()
-            self._routine_cost = self._routine_at - now
-            return done
+        pressing = self._commit_pressing(tasks, is_behind)
+        return self._commit_routine(tasks) or pressing
 
-        # In a backlog an alert is late already, and catching up serves it better than haste.
-        rest = (_ROUTINE_REST if is_behind else _URGENT_REST) * self._urgent_cost
-        is_rested = now - self._urgent_at >= min(rest, _MOST_INTERVAL)
-        due = [
-            (task, is_due[0])
-            for task in tasks
-            if any(
-                is_due := [
-                    box.is_full or (box.is_urgent and is_rested) for box in (task.scored, task.forwarded)
-                ]
-            )
-        ]
-        if due:
-            self._commit(due)
-            self._urgent_at = time.monotonic()
-            self._urgent_cost = self._urgent_at - now
-        return bool(due)
-
-    def commit_all(self, tasks: Sequence[Task]) -> bool:
-        due = [(task, True) for task in tasks if task.has_news]
-        self._commit(due)
-        return bool(due)
+    def commit_all(self, tasks: Sequence[Task]) -> None:
+        for transaction in _transactions((task, True) for task in tasks if task.has_news):
+            self._transact(*transaction)
 
     def close(self) -> None:
         discard(self._writer)
 
-    def _commit(self, due: Sequence[tuple[Task, bool]]) -> None:
-        """Commit each task, in full or only what it forwarded, in transactions of a bounded size."""
-        together: list[tuple[Task, bool]] = []
-        size = 0
-        for task, in_full in due:
-            together.append((task, in_full))
-            size += task.forwarded.size + in_full * (task.scored.size + task.state_bytes)
-            size += in_full * 500 * len(task.scored.messages)  # small messages cost by their number
-            if size >= _TRANSACTION_BYTES or task is due[-1][0]:
-                self._transact(together, size)
-                together, size = [], 0
+    def _commit_pressing(self, tasks: Sequence[Task], is_behind: bool) -> bool:
+        now = time.monotonic()
+        # In a backlog an alert is late already, and catching up serves it better than haste.
+        rest = (_ROUTINE_REST if is_behind else _URGENT_REST) * self._urgent_cost
+        is_rested = now - self._urgent_at >= min(rest, _MOST_INTERVAL)
 
-    def _transact(self, due: Sequence[tuple[Task, bool]], size: int) -> None:
+        def presses(outbox: Outbox) -> bool:
+            return outbox.is_full or (outbox.is_urgent and is_rested)
+
+        due = [
+            (task, presses(task.scored)) for task in tasks if presses(task.scored) or presses(task.forwarded)
+        ]
+        for transaction in _transactions(due):
+            self._transact(*transaction)
+            self._urgent_at = time.monotonic()
+            self._urgent_cost = self._urgent_at - now
+        return bool(due)
+
+    def _commit_routine(self, tasks: Sequence[Task]) -> bool:
+        """Write one transaction of a round over all partitions, so that an alert never waits for the rest."""
+        now = time.monotonic()
+        self._round &= {task.partition for task in tasks}
+        if not self._round:
+            if now - self._routine_at < self._interval(tasks):
+                return False
+            self._round = {task.partition for task in tasks if task.has_news}
+            self._routine_cost = 0.0
+        transaction = next(
+            _transactions((task, True) for task in tasks if task.partition in self._round), None
+        )
+        if transaction:
+            self._transact(*transaction)
+        self._routine_at = time.monotonic()
+        self._routine_cost += self._routine_at - now
+        return bool(transaction)
+
+    def _interval(self, tasks: Sequence[Task]) -> float:
+        if any(not task.committed for task in tasks):
+            return _LEAST_INTERVAL
+        by_size = sum(task.state_bytes for task in tasks) / _STATE_BYTES_PER_SECOND
+        return min(max(_LEAST_INTERVAL, _ROUTINE_REST * self._routine_cost, by_size), _MOST_INTERVAL)
+
+    def _transact(self, due: Sequence[Due], size: int) -> None:
+        self._round -= {task.partition for task, in_full in due if in_full}
         # One partition's snapshots cannot be split, so a large one gets more time.
         if (needed := 2 * size / _SLOWEST_BYTES_PER_SECOND) > 2 * self._timeout:
             self._timeout = needed
@@ -128,6 +137,20 @@ class Committer:
 
     def _new_writer(self) -> Writer:
         return within(self._timeout, lambda: self._client.writer(self._id, self._timeout))
+
+
+def _transactions(due: Iterable[Due]) -> Iterator[tuple[list[Due], int]]:
+    """Group tasks into transactions of a bounded size. Yield each with its size."""
+    together, size = [], 0
+    for task, in_full in due:
+        together.append((task, in_full))
+        size += task.forwarded.size + in_full * (task.scored.size + task.state_bytes)
+        size += in_full * 500 * len(task.scored.messages)  # small messages cost by their number
+        if size >= _TRANSACTION_BYTES:
+            yield together, size
+            together, size = [], 0
+    if together:
+        yield together, size
 
 
 def _in_parts(messages: Iterable[Outgoing]) -> Iterator[tuple[list[Outgoing], int]]:
