@@ -81,9 +81,10 @@ class Plant:
         save_state(baseline := rig.folder / "baseline", pipeline, 0)
         rig.configure(state={"baseline": str(baseline)})
         self.fill(rig, len(self.keys))
-        await_commit(rig, process := rig.spawn())
+        process = rig.spawn()
+        wait_for(lambda: metric(process, "keys") == len(self.keys), 300)
         process.terminate()
-        process.wait()
+        assert process.wait() == 0
         rig.configure(state={"baseline": None})
         baseline.unlink()
 
@@ -120,7 +121,8 @@ def await_commit(rig, process):
     wait_for(is_done, 1200)
 
 
-def megabytes(process, field="VmRSS"):
+def megabytes(process, field="RssAnon"):
+    """By default without the pages of libraries, which the system drops and reads back as it likes."""
     return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1000
 
 

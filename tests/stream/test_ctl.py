@@ -35,12 +35,12 @@ def rig(make_rig, monkeypatch):
 
 def test_list_and_show_cover_every_partition_and_keep_keys_as_text(rig):
     with rig.running():
-        rig.feed(readings(["k1"], 3, first=100, shift=300))
+        rig.feed(readings(["k1"], 40, first=100, shift=300))
         listed = json.loads(rig.ctl("list", "--json"))
         table, portrait = rig.ctl("list"), rig.ctl("show", "k1")
         with pytest.raises(MonitorError, match="does not know 'k9'"):
             rig.ctl("show", "k9")
-    assert {row["key"]: row["records"] for row in listed} == dict.fromkeys(KEYS, 100) | {"k1": 103}
+    assert {row["key"]: row["records"] for row in listed} == dict.fromkeys(KEYS, 100) | {"k1": 140}
     assert "process critical" in table
     assert "\x1b" not in table
     assert "EXPECTED" in portrait

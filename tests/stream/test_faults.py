@@ -1,9 +1,11 @@
 import os
 import signal
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from kafka.admin import MemberToRemove
 
 from monitor.stream.connect import connect
 from monitor.stream.group import Group
@@ -60,6 +62,35 @@ def test_the_broker_refuses_the_offsets_of_a_member_that_was_replaced(make_rig, 
         writer.commit({(rig.topic, 0): 5}, stale)
     assert rig.admin.bookmarks(rig.name, [(rig.topic, 0)]) == {}
     heir.close()
+
+
+def expel_all(rig):
+    with rig.operator() as admin:
+        members = admin.describe_groups([rig.name])[rig.name]["members"]
+        admin.remove_group_members(rig.name, [MemberToRemove(each["member_id"]) for each in members])
+
+
+def test_an_expelled_member_cannot_commit_old_work_after_it_has_joined_again(make_rig, client):
+    rig = make_rig()
+    kafka = connect(KafkaSettings(bootstrap_servers=rig.bootstrap, topic="t", client=client))
+    with closing(Group(kafka, rig.name, rig.topic)) as group:
+        group.proof_of(old := wait_for(lambda: group.leases), 30)
+        expel_all(rig)
+        new = wait_for(lambda: group.leases != old and group.leases)
+        assert group.proof_of(new, 30)
+        with pytest.raises(KafkaTrouble, match="rebalanced"):
+            group.proof_of(old, 30)
+
+
+def test_an_expelled_member_never_shows_the_generation_that_the_broker_takes_from_anyone(make_rig):
+    rig = make_rig()
+    kafka = connect(KafkaSettings(bootstrap_servers=rig.bootstrap, topic="t", client="kafka-python"))
+    with closing(kafka.member(rig.name, rig.topic, len, len)) as member:
+        first = wait_for(member.poll)
+        expel_all(rig)
+        after = wait_for(lambda: (proof := member.poll()) != first and proof)
+    assert after.generation_id > first.generation_id >= 0
+    assert after.member_id not in ("", first.member_id)
 
 
 def test_a_rebalance_during_a_restore_loses_nothing_and_moves_the_series(make_rig):

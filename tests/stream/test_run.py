@@ -3,9 +3,12 @@ import json
 import logging
 import signal
 
+import numpy as np
+
+from monitor.state.snapshot import PartitionRecord, unseal
 from monitor.types import Status
 from tests.support.broker import free_port
-from tests.support.rig import by_key, get, readings, wait_for
+from tests.support.rig import START, by_key, get, readings, wait_for
 
 KEYS = [f"pump-{number}" for number in range(6)]
 
@@ -48,6 +51,39 @@ def test_bad_records_become_dead_letters_and_stop_nothing(make_rig, client):
     assert (letters[5]["truncated"], letters[5]["size"]) == (True, 700_000)
     assert (tally.records[Status.WARMING], tally.records[Status.TOMBSTONE], tally.records.sum()) == (5, 1, 12)
     assert [row["offset"] for row in rig.read("scores")] == list(range(12))
+
+
+def test_a_backlog_is_cut_into_transactions_of_a_bounded_size(make_rig, monkeypatch):
+    monkeypatch.setattr("monitor.stream.outbox._MOST_MESSAGES", 300)
+    monkeypatch.setattr("monitor.stream.port.POLL_RECORDS", 100)
+    rig = make_rig()
+    rig.catch_up()
+    rig.send(readings(KEYS, 500))
+    # From here on, nothing but a full outbox commits.
+    monkeypatch.setattr("monitor.stream.commit._LEAST_INTERVAL", 60.0)
+    with rig.running():
+        rig.wait(lambda: len(rig.read("scores")) > 2600)
+    reached = [unseal(value, PartitionRecord, "").offset for key, value in rig.raw("state") if key == b"p"]
+    assert reached[-1] > 2600
+    assert max(np.diff(reached)) < 400
+
+
+def test_each_partition_has_its_own_cap_on_keys(make_rig):
+    rig = make_rig(2, keys={"max": 2})
+    rig.send(readings(["a", "b", "c"], 1), partition=0)
+    rig.send(readings(["d", "e"], 1), partition=1)
+    rig.catch_up()
+    statuses = {row["key"]: row["status"] for row in rig.read("scores")}
+    assert statuses == dict.fromkeys("abde", "warming") | {"c": "too_many_keys"}
+    assert [letter["reason"] for letter in rig.read("dead-letters")] == ["too_many_keys"]
+
+
+def test_a_half_built_row_closes_when_nothing_more_comes(make_rig):
+    rig = make_rig(records={"tag": {"name": "sensor"}, "assemble": {"window": "1s"}})
+    rig.send({"machine": "k", "ts": START, "sensor": name, "value": 1} for name in "ab")
+    with rig.running():
+        (row,) = rig.wait(lambda: rig.read("scores"))
+    assert (row["key"], row["status"]) == ("k", "warming")
 
 
 def test_features_are_chosen_from_many_records_and_then_kept(make_rig, caplog):
