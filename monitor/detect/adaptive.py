@@ -11,8 +11,8 @@ The score is the largest of the four, each over its own limit. Only a record wel
 import math
 
 from monitor.detect.allowance import DRIFT_WEIGHT, rebuild_views
-from monitor.detect.layouts import AdaptiveModel, Rules, Tail, Work
-from monitor.detect.tails import follow
+from monitor.detect.layouts import AdaptiveModel, Limit, Rules, Work
+from monitor.detect.tails import calibrate, follow, height
 from monitor.model.blame import MOVED_CONSTANT, blame
 from monitor.model.compiled import inlined, kernel
 from monitor.model.lanes import LANES, Vector, larger, load, smaller, store, where
@@ -20,18 +20,16 @@ from monitor.model.limits import contrast, f_quantile, typical
 from monitor.model.matrix import copy, dot, multiply
 from monitor.model.moments import Deviation, Moments, effective_count, learn, measure
 
-LEARNED_UP_TO = 0.66
-"""The highest score of a record that is learned."""
 DRIFT_STRIDE = 4
 """Neighbours in the smoothed series are nearly the same, so one in so many is learned."""
-HIGHEST_DRIFT = 12.0
+HIGHEST_DRIFT = 30.0
 """The smoothed level is held within this score, so that it comes back soon after a gross fault."""
 SPIKE_SCORE = 4.0
 """A change this large, out of the blue, is a spike."""
-ENERGY_WEIGHT = 0.13
-ENERGY_SIGMAS = 7.0
+ENERGY_WEIGHT = 0.075
+ENERGY_SIGMAS = 6.0
 """The energy's limit, in standard deviations of that of Gaussian records."""
-ENERGY_SHARE = 0.48
+ENERGY_SHARE = 0.35
 """One record counts in the energy for no more than this share of the way from typical to the limit."""
 
 
@@ -42,19 +40,22 @@ def _count(view: Moments, seen: Deviation) -> float:
 
 
 @inlined
-def _limit(limits: Vector, tail: Tail, seen: Deviation, count: float) -> float:
-    """Return a view's limit, as a multiple of the typical d²."""
-    return f_quantile(limits, seen.rank, count) * (1 + tail.raised)
+def _relative(limits: Vector, limit: Limit, view: Moments, seen: Deviation) -> float:
+    """Return d² as a multiple of its typical value. Limits change slowly, so they follow each rebuild."""
+    if limit.rank != seen.rank:
+        calibrate(limit, limits, seen.rank, _count(view, seen))
+    return seen.squared * limit.unit
 
 
 @kernel
 def _hold_back(limits: Vector, model: AdaptiveModel, work: Work) -> None:
     """Pull a record in to the limit. A warm-up learns every record, and a wild one would blind it."""
     level, seen = model.base.level, work.level
-    tails = 1 + max(model.level_tail.raised, model.change_tail.raised)
+    tails = 1 + max(model.level_limit.raised, model.change_limit.raised)
     count = _count(level, seen)
     limit = f_quantile(limits, seen.rank, count) * typical(seen.rank, count) * tails
-    if seen.squared > limit:
+    work.held_back = seen.squared > limit
+    if work.held_back:
         scale = math.sqrt(limit / seen.squared)
         for j in range(0, model.width, LANES):
             mean = load(level.mean, j)
@@ -63,14 +64,20 @@ def _hold_back(limits: Vector, model: AdaptiveModel, work: Work) -> None:
 
 
 @inlined
-def _score_level(limits: Vector, model: AdaptiveModel, work: Work) -> float:
+def _score_level(limits: Vector, model: AdaptiveModel, work: Work, others: float) -> float:
     """With the allowance A, d² shrinks to that along the same direction p = S⁻¹e: d² · eᵀp / (eᵀp + pᵀAp)."""
-    seen = work.level
+    seen, limit = work.level, model.level_limit
+    if limit.rank != seen.rank:
+        calibrate(limit, limits, seen.rank, effective_count(model.base.level))
+    moved = MOVED_CONSTANT * seen.moved
+    score = contrast((seen.squared + moved) * limit.unit, height(limit))
+    if score <= min(others, 1.0):
+        # The allowance could only lower a score that counts for nothing as it is.
+        return score
     multiply(model.allowance, seen.pull, work.derived, model.size, model.width)
     doubt = max(dot(work.derived, seen.pull, model.width), 0.0)
-    squared = seen.squared / (1 + doubt / max(seen.leverage, 1e-300)) + MOVED_CONSTANT * seen.moved
-    count = effective_count(model.base.level)
-    return contrast(squared / typical(seen.rank, count), _limit(limits, model.level_tail, seen, count))
+    squared = seen.squared * (seen.leverage / (seen.leverage + doubt + 1e-300))
+    return contrast((squared + moved) * limit.unit, height(limit))
 
 
 @inlined
@@ -96,8 +103,11 @@ def _smooth_energy(model: AdaptiveModel, work: Work, value: float, limit: float)
 
 @inlined
 def _score_energy(model: AdaptiveModel) -> float:
-    sigma = math.sqrt(2 * ENERGY_WEIGHT / (2 - ENERGY_WEIGHT) / max(model.change.rank, 1.0))
-    return contrast(1 + model.excess_energy, (1 + ENERGY_SIGMAS * sigma) * (1 + model.energy_tail.raised))
+    limit = model.energy_limit
+    if limit.rank != max(model.change.rank, 1.0):
+        limit.rank = max(model.change.rank, 1.0)
+        limit.gaussian = 1 + ENERGY_SIGMAS * math.sqrt(2 * ENERGY_WEIGHT / (2 - ENERGY_WEIGHT) / limit.rank)
+    return contrast(1 + model.excess_energy, height(limit))
 
 
 @inlined
@@ -110,8 +120,8 @@ def _score_drift(limits: Vector, model: AdaptiveModel, work: Work, weight: float
         store(model.smoothed, j, smoothed)
         store(work.derived, j, where(value == value, smoothed, math.nan))
     measure(model.drift, work.derived, seen)
-    count = _count(model.drift, seen)
-    score = contrast(seen.squared / typical(seen.rank, count), _limit(limits, model.drift_tail, seen, count))
+    value = _relative(limits, model.drift_limit, model.drift, seen)
+    score = contrast(value, height(model.drift_limit))
     if score > HIGHEST_DRIFT:
         scale = math.sqrt(HIGHEST_DRIFT / score)
         for j in range(0, model.width, LANES):
@@ -129,12 +139,10 @@ def judge(rules: Rules, limits: Vector, model: AdaptiveModel, work: Work, warmin
     work.distance = math.sqrt(work.level.squared + MOVED_CONSTANT * work.level.moved)
     if warming:
         _hold_back(limits, model, work)
-    work.level_score = _score_level(limits, model, work)
 
     _measure_change(model, work)
-    count = _count(model.change, work.change)
-    limit = _limit(limits, model.change_tail, work.change, count)
-    value = work.change.squared / typical(work.change.rank, count)
+    value = _relative(limits, model.change_limit, model.change, work.change)
+    limit = height(model.change_limit)
     work.change_score = contrast(value, limit)
     # A spike stays out of the smoothers. If it lasts, its second record gets in.
     spike = work.change_score > SPIKE_SCORE and not model.jolted
@@ -144,7 +152,9 @@ def judge(rules: Rules, limits: Vector, model: AdaptiveModel, work: Work, warmin
     # A constant that moved has no scale in the drift either, so its trail there would never be reined in.
     left_out = spike or (work.level.moved and not warming)
     work.drift_score = _score_drift(limits, model, work, 0.0 if left_out else DRIFT_WEIGHT)
-    return max(work.level_score, work.change_score, work.drift_score, work.energy_score)
+    others = max(work.change_score, work.drift_score, work.energy_score)
+    work.level_score = _score_level(limits, model, work, others)
+    return max(work.level_score, others)
 
 
 @inlined
@@ -165,10 +175,10 @@ def _learn_steps(model: AdaptiveModel, work: Work) -> None:
 def absorb(rules: Rules, model: AdaptiveModel, work: Work, learned: bool, calm: bool) -> None:
     """Move on from the record last judged. The limits follow it if the key is `calm`."""
     calm = calm and model.learned > 3 * model.size + 20
-    follow(model.level_tail, work.level_score, rules.false_alarm_rate, calm)
-    follow(model.change_tail, work.change_score, rules.false_alarm_rate, calm)
-    follow(model.drift_tail, work.drift_score, rules.false_alarm_rate, calm)
-    follow(model.energy_tail, work.energy_score, rules.false_alarm_rate, calm)
+    follow(model.level_limit, work.level_score, rules.false_alarm_rate, calm)
+    follow(model.change_limit, work.change_score, rules.false_alarm_rate, calm)
+    follow(model.drift_limit, work.drift_score, rules.false_alarm_rate, calm)
+    follow(model.energy_limit, work.energy_score, rules.false_alarm_rate, calm)
     if learned:
         model.learned += 1
         learn(model.base.level, work.level, rules.growth)

@@ -20,14 +20,13 @@ from monitor.model.moments import (
     effective_count,
     rebuild,
     rescale,
-    restart_feature,
     variance,
 )
 
-LEVEL_READINGS = 200.0
-DRIFT_READINGS = 3600.0
+LEVEL_READINGS = 80.0
+DRIFT_READINGS = 4000.0
 """K. Smoothing shrinks g, so the drift needs a larger one."""
-DRIFT_WEIGHT = 0.16
+DRIFT_WEIGHT = 0.17
 """Of the latest record in the smoothed level."""
 
 
@@ -61,9 +60,6 @@ def _update_persistence(model: AdaptiveModel, feature: int) -> None:
     model.persistence[feature] = (
         max(1 - steps / (2 * spread), 0.0) if spread and model.steps[feature] > 2 else 0
     )
-    # A change is no larger than a step. This one was learned before the sensor was known to be slow.
-    if model.steps[feature] > 50 and variance(model.change, feature) > 4 * steps > 0:
-        restart_feature(model.change, feature, 0.0, steps)
 
 
 @kernel
@@ -71,6 +67,7 @@ def rebuild_views(rules: Rules, model: AdaptiveModel, work: Work) -> None:
     base, level, change, drift = model.base, model.base.level, model.change, model.drift
     size, count = model.size, max(effective_count(level), 1.0)
     base.next_rebuild = model.learned + 1 + model.learned // 8
+    model.level_limit.rank = model.change_limit.rank = model.drift_limit.rank = 0.0
     rescale(level)
     rescale(change)
     rescale(drift)

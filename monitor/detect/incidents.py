@@ -11,12 +11,12 @@ from monitor.model.compiled import inlined
 from monitor.types import NO_TIME
 
 NEUTRAL_SCORE = 0.75
-"""A higher score adds evidence, and a lower one takes some away."""
+"""A higher score adds evidence, and a lower one takes some away. The adaptive method learns only those."""
 LOWEST_RATIO = 0.5
 """However good a record is, it takes no more than the log of this away."""
-OPENING_EVIDENCE = 3.0
+OPENING_EVIDENCE = 4.5
 MOST_EVIDENCE = 25.0
-GROSS_DISTANCE = 50.0
+GROSS_DISTANCE = 40.0
 """An outlier this far out opens an incident at once, however high the limits have been raised."""
 CRITICAL_BURDEN = 100.0
 

@@ -2,8 +2,8 @@
 
 import math
 
-from monitor.detect.adaptive import LEARNED_UP_TO, absorb, blame_views, judge
-from monitor.detect.incidents import close, keep_time, weigh
+from monitor.detect.adaptive import absorb, blame_views, judge
+from monitor.detect.incidents import NEUTRAL_SCORE, close, keep_time, weigh
 from monitor.detect.layouts import (
     NEW_NORMAL,
     OPENED,
@@ -25,7 +25,7 @@ from monitor.detect.layouts import (
     as_work,
 )
 from monitor.detect.plain import measure_level, score_level
-from monitor.detect.renewal import begin_renewal, recentre
+from monitor.detect.renewal import begin_renewal, recentre, settle
 from monitor.detect.sensors import screen
 from monitor.detect.warmup import admit, gather
 from monitor.model.blame import blame
@@ -117,11 +117,12 @@ def _step(
     note.events, note.severity = events, key.severity
 
     if heard and rules.adaptive:
-        healthy = highest <= LEARNED_UP_TO and not (key.severity and events & OUTLIER)
+        healthy = highest <= NEUTRAL_SCORE and not (key.severity and events & OUTLIER)
         absorb(
             rules, views, work, warming or (healthy and not pinned), warming or not (key.severity or pinned)
         )
-        views.settling -= settling
+        if settling:
+            settle(views, work)
         views.renew = events & NEW_NORMAL
     elif heard and (warming or not pinned):
         learn(model.level, work.level, rules.growth)

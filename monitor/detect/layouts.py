@@ -29,7 +29,7 @@ class Rules(Layout):
     lowest: Vector
     highest: Vector
     least_variance: Vector
-    """That of rounding to the sensor's resolution."""
+    """That of a reading that flickers between two steps of the sensor's resolution."""
 
 
 class Verdict(Layout):
@@ -94,20 +94,29 @@ class Model(Layout):
     """Features that are not members yet."""
     member: Vector
     readings: Vector
-    """With the next four, each feature's moments on its own, kept up until it is a member."""
+    """With the fields down to `own_steps`, what each feature does on its own, until it is a member."""
     own_mean: Vector
     own_scatter: Vector
     highest: Vector
     lowest: Vector
+    own_last: Vector
+    own_steps: Vector
+    """The sum of the squared steps from one reading to the next."""
     habits: Habits
     level: Moments
 
 
-class Tail(Layout):
-    """How far the key's own history has raised one view's limit."""
+class Limit(Layout):
+    """The limit of one view."""
 
+    rank: float
+    """The dimensions for which the next two hold, or 0 if they are out of date."""
+    unit: float
+    """1 over the typical d²."""
+    gaussian: float
+    """The limit for Gaussian records, as a multiple of the typical d²."""
     raised: float
-    """The limit is 1 + this times the Gaussian one."""
+    """The key's own history has raised it by this share."""
     above: int
 
 
@@ -122,10 +131,10 @@ class AdaptiveModel(Layout):
     """Whether the latest record was an outlier in the change view."""
     excess_energy: float
     """The smoothed d² of the change view, over its expected value, less 1."""
-    level_tail: Tail
-    change_tail: Tail
-    drift_tail: Tail
-    energy_tail: Tail
+    level_limit: Limit
+    change_limit: Limit
+    drift_limit: Limit
+    energy_limit: Limit
     previous: Vector
     smoothed: Vector
     feature_energy: Vector
@@ -144,6 +153,7 @@ class Work(Layout):
 
     score: float
     distance: float
+    held_back: int
     level_score: float
     change_score: float
     drift_score: float

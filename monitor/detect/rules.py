@@ -37,5 +37,5 @@ def make_rules(settings: DetectorSettings, features: Sequence[str]) -> Floats:
             rules["lowest"][feature] = sensor.min
         if sensor.max is not None:
             rules["highest"][feature] = sensor.max
-        rules["least_variance"][feature] = min(sensor.resolution or 0, 1e70) ** 2 / 12
+        rules["least_variance"][feature] = min(sensor.resolution or 0, 1e70) ** 2 / 4
     return row

@@ -12,6 +12,8 @@ from monitor.model.moments import restart_feature
 
 FIRST_READINGS = 8
 """The adaptive method learns nothing before it has these, to tell a wild value by."""
+LATECOMER_READINGS = 200.0
+"""As K in `allowance.py`."""
 
 
 @kernel
@@ -31,6 +33,9 @@ def gather(model: Model, work: Work) -> None:
         store(model.own_mean, j, mean)
         added = where(value == value, error * (middle - mean), 0.0)
         store(model.own_scatter, j, load(model.own_scatter, j) + added)
+        step = where((readings > 3) * (value == value), middle - load(model.own_last, j), 0.0)
+        store(model.own_steps, j, load(model.own_steps, j) + step * step)
+        store(model.own_last, j, where(value == value, middle, load(model.own_last, j)))
 
 
 @inlined
@@ -39,11 +44,19 @@ def own_variance(model: Model, feature: int) -> float:
 
 
 @kernel
-def _restart_views(model: AdaptiveModel, feature: int, mean: float, variance: float) -> None:
-    restart_feature(model.change, feature, 0.0, variance)
+def _restart_views(model: AdaptiveModel, feature: int) -> None:
+    base = model.base
+    mean, variance = base.own_mean[feature], own_variance(base, feature) * base.member[feature]
+    steps = max(base.readings[feature] - 3, 1.0)
+    step_variance = base.own_steps[feature] / steps
+    restart_feature(model.change, feature, 0.0, min(variance, step_variance))
+    model.steps[feature], model.step_variance[feature] = steps, step_variance
+    model.smoothed[feature], model.previous[feature] = mean, base.own_last[feature]
+    if base.ready and step_variance:
+        # The model's allowance goes by the model's age, so a latecomer brings its own.
+        variance *= 1 + (LATECOMER_READINGS * variance / step_variance / steps) ** 2
+    restart_feature(base.level, feature, mean, variance)
     restart_feature(model.drift, feature, mean, variance)
-    model.smoothed[feature] = model.previous[feature] = mean
-    model.steps[feature] = model.persistence[feature] = 0.0
 
 
 @kernel
@@ -59,10 +72,10 @@ def admit(rules: Rules, row: Vector, work: Work) -> bool:
         member = model.readings[i] >= needed or (model.ready and model.member[i] > 0)
         if member != (model.member[i] > 0):
             model.member[i] = member
-            mean, variance = model.own_mean[i], own_variance(model, i) * member
-            restart_feature(model.level, i, mean, variance)
             if rules.adaptive:
-                _restart_views(as_adaptive(row, rules.size), i, mean, variance)
+                _restart_views(as_adaptive(row, rules.size), i)
+            else:
+                restart_feature(model.level, i, model.own_mean[i], own_variance(model, i) * member)
         if not member:
             model.waiting += 1
             work.usable[i] = model.level.mean[i]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,6 +34,23 @@ def _digest_of_sources() -> str:
     package = Path(__file__).parent.parent
     sources = sorted([package / "types.py", *package.glob("model/*.py"), *package.glob("detect/*.py")])
     return hashlib.blake2b(b"".join(map(Path.read_bytes, sources)), digest_size=6).hexdigest()
+
+
+class _Notice(event.Listener):
+    """Says why the first run is slow. A kernel that comes from the disk raises no event."""
+
+    said = False
+
+    def on_start(self, compiling: Any) -> None:
+        if not self.said and compiling.data["dispatcher"].py_func.__module__ == "monitor.detect.kernel":
+            self.said = True
+            log.warning("Compiling the detector for this processor. It takes up to half a minute, once.")
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 def entry(function: Function) -> Function:

@@ -16,7 +16,7 @@ from monitor.types import Floats
 STEPS = 64
 """A row of the table has F for n-k = 1..STEPS, then for as many steps in 1/(n-k) from there to infinity."""
 _ROW = 2 * STEPS + 1
-TYPICAL_SCORE = 0.26
+TYPICAL_SCORE = 0.2
 
 
 @lru_cache(maxsize=16)
@@ -49,5 +49,5 @@ def contrast(value: float, limit: float) -> float:
 
     With 256 features a typical d² is already three quarters of its limit, and would look suspect.
     """
-    offset = max((1 - TYPICAL_SCORE * limit) / (1 - TYPICAL_SCORE), 0.0)
-    return max((value - offset) / max(limit - offset, 1e-3), 0.1 * value / limit)
+    offset = max((1 - TYPICAL_SCORE * limit) * (1 / (1 - TYPICAL_SCORE)), 0.0)
+    return max(value - offset, 0.02 * value) / max(limit - offset, 1e-3)

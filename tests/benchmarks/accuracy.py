@@ -107,7 +107,8 @@ PEERS = {
 
 def main():
     if not (sets := read_sets(Path(os.environ.get("DATA", "data")).resolve())):
-        return print("No labelled data. Name its folder: make bench ONLY=accuracy DATA=FOLDER")
+        print("No labelled data. Name its folder: make bench ONLY=accuracy DATA=FOLDER")
+        return
     print(
         "| Data | AP | F1 | False alarms | Missed | Faults caught | False incidents |\n|---"
         + "|--:" * 6

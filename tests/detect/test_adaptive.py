@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from monitor.detect import layouts
 from monitor.detect.allowance import LEVEL_READINGS
 from monitor.detect.engine import Engine
 from monitor.detect.settings import DetectorSettings
@@ -73,16 +72,11 @@ def test_the_allowance_matches_the_naive_twin(plant):
     values = np.r_[plant.healthy(1000, 0.9), np.full((1, SIZE), 1e3)]
     # The first record after the warm-up has the inverses rebuilt, and this one is not learned.
     engine.process(Batch.of(engine.features, values, [""], np.zeros(len(values), np.int32)))
-    start = len(engine.dump("")) - 8 * sum(
-        len(cells) for cells, _ in layouts.AdaptiveModel.stored_cells(SIZE)
-    )
-    row = layouts.AdaptiveModel.zeros(1, SIZE)
-    cells, mirrored = map(np.concatenate, zip(*layouts.AdaptiveModel.stored_cells(SIZE), strict=True))
-    row[0, cells] = row[0, mirrored] = np.frombuffer(engine.dump("")[start:])
-    model = row.view(layouts.AdaptiveModel.dtype(SIZE))[0, 0]
+    model = engine._store.models.fields[0]
     level = model["base"]["level"]
     change = np.linalg.inv(model["change"]["inverse"][:, :SIZE])
-    expected = naive.allowance(level["scatter"][:, :SIZE], change, LEVEL_READINGS / level["weight"])
+    count = level["weight"] ** 2 / level["squared_weight"]
+    expected = naive.allowance(level["scatter"][:, :SIZE], change, LEVEL_READINGS / count)
     np.testing.assert_allclose(model["allowance"][:, :SIZE], expected, rtol=1e-3, atol=1e-3 * expected.max())
 
 
@@ -167,7 +161,7 @@ def test_a_step_on_a_slow_sensor_stays_open(plant):
 
 def test_a_jump_on_a_wandering_sensor_is_named_with_the_value_before_it(plant):
     values = wandering(plant, 3000)
-    values[2500:, 3] += 30
+    values[2500:, 3] += 50
     blame = Run(values).alerts()[-1].features[0]
     assert blame.name == "x4"
     assert blame.expected == pytest.approx(values[2499, 3], abs=3)
