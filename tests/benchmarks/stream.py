@@ -236,21 +236,32 @@ def wide(bootstrap):
     loaded(bootstrap, 5000, 50, 5000, 120, 0.1)
 
 
+def seconds_to_ready(rig):
+    began, process = time.monotonic(), ready(rig)
+    seconds = time.monotonic() - began
+    process.terminate()
+    process.wait()
+    return seconds
+
+
 def restore(bootstrap):
+    """From the start of the process. Work leaves old snapshots in the topic, until Kafka compacts it."""
     plant = Plant(10_000, 8)
     print(
-        "| 10,000 keys, 8 features | From start of process to ready | The same with no keys |\n|---|---|---|"
+        "| Seconds until ready | No keys | 10,000 keys, 8 features "
+        "| The same after 60 s at 10,000 records/s, with an incident every 5 s |\n|---|---|---|---|"
     )
     for client in CLIENTS:
         with rigged(bootstrap, plant, client) as rig:
-            seconds = []
-            for _ in range(2):
-                began, process = time.monotonic(), ready(rig)
-                seconds.append(time.monotonic() - began)
-                process.terminate()
-                process.wait()
-                plant.warm(rig)
-            print(f"| {client} | {seconds[1]:.1f} s | {seconds[0]:.1f} s |")
+            seconds_to_ready(rig)  # creates the topics
+            empty = seconds_to_ready(rig)
+            plant.warm(rig)
+            compact = seconds_to_ready(rig)
+            process = ready(rig)
+            under_load(rig, plant, 10_000, 60, 0.2)
+            process.terminate()
+            process.wait()
+            print(f"| {client} | {empty:.1f} | {compact:.1f} | {seconds_to_ready(rig):.1f} |")
 
 
 def workers(bootstrap):
