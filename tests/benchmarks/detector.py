@@ -70,12 +70,10 @@ def main():
     print("|---" + "|--:" * 8 + "|")
     for method, features, keys, call in CASES:
         warming, ours, theirs, memory = measure(method, features, keys, call)
-        print(
-            f"| `{method}` | {features} | {keys:,} | {call:,} | {f'{warming / 1e3:,.0f}' if keys > 1 else ''} "
-            f"| {ours / 1e3:,.0f} | {theirs / 1e3:,.0f} | {ours / theirs:.1f}x "
-            f"| {f'{memory / 1e3:.1f}' if keys > 1 else ''} |",
-            flush=True,
-        )
+        # One key warms up within its first call, and its memory is mostly the engine's own.
+        early, size = (f"{warming / 1e3:,.0f}", f"{memory / 1e3:.1f}") if keys > 1 else ("", "")
+        speeds = f"{early} | {ours / 1e3:,.0f} | {theirs / 1e3:,.0f} | {ours / theirs:.1f}x"
+        print(f"| `{method}` | {features} | {keys:,} | {call:,} | {speeds} | {size} |", flush=True)
     print("\nThousands of records per CPU-second.")
 
 

@@ -201,3 +201,9 @@ def test_a_pinned_model_does_not_follow_a_drift_that_forgetting_follows(plant):
     pinned = Run(values, half_life=500, pinned=True)
     assert pinned.is_open[-5000:].all()
     assert "new_normal" not in [alert.reason for alert in pinned.alerts("resolved")]
+
+
+def test_two_wild_records_in_a_row_leave_a_short_trail(plant):
+    values = plant.healthy(2000)
+    values[1000:1002, 0] = 3.4e38
+    assert Run(values).outlier[1000:1300].sum() < 25
