@@ -30,7 +30,7 @@ class Pipeline:
         self.rows = RowBuilder(records)
         self.features = self.rows.features
         self.engine = Engine(detector, self.features, name)
-        self.roster = Roster(keys, self.engine.dump_size(1))
+        self.roster = Roster(keys, self.engine.bytes_per_key)
         self.pulses = Pulses(keys, name, self.roster.slots)
         self.muted_until: dict[str, int] = {}
         self.before_command: dict[str, bytes] = {}

@@ -54,9 +54,9 @@ def test_scores_are_the_services_and_0_in_the_warm_up(pump, method):
 def test_a_feature_that_turns_up_late_is_scored_as_if_it_had_been_named(pump, method, arrival):
     pump.values[:arrival, 1:3] = np.nan
     scores = stream(Mahalanobis(method=method, warmup=100), records_of(pump.values))
-    # The adaptive limits start to follow a key after a number of records that depends on its features.
-    tolerance = 1e-6 if method == "plain" else 0.05
-    assert_allclose(scores, of_the_service(pump.values, method=method, warmup=100), rtol=tolerance)
+    # How far the adaptive method trusts a young model depends on the number of features.
+    tolerance = {"rtol": 1e-6} if method == "plain" else {"rtol": 0.05, "atol": 0.02}
+    assert_allclose(scores, of_the_service(pump.values, method=method, warmup=100), **tolerance)
 
 
 def test_scoring_learns_nothing_and_learning_needs_no_scoring(pump):

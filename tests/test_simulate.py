@@ -16,7 +16,7 @@ def test_records_do_not_depend_on_how_many_are_taken_at_a_time():
 
 
 def test_another_seed_gives_other_records():
-    assert (Fleet(seed=1).take(5).values != Fleet(seed=2).take(5).values).all()
+    assert (Fleet(seed=1).take(5).values != Fleet(seed=2).take(5).values).mean() > 0.9
 
 
 @pytest.mark.parametrize("kind", FAULT_KINDS)

@@ -102,6 +102,11 @@ class Engine:
         """Return everything about a key, in the format that `dump.py` describes."""
         return self._dumps.write(key)
 
+    @property
+    def bytes_per_key(self) -> int:
+        """The memory of a key with one mode."""
+        return self._store.keys.fields.itemsize + self._store.models.fields.itemsize
+
     def dump_size(self, modes: int) -> int:
         """Return the most bytes that a key with so many modes can take."""
         return self._dumps.largest(modes)

@@ -52,9 +52,8 @@ class _LastCause(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         for each in record.args or ():
             # The last attempt is often cut short by the deadline, which says less than those before it.
-            if isinstance(each, Exception) and not (
-                self.cause and isinstance(each, errors.KafkaTimeoutError)
-            ):
+            is_timeout = isinstance(each, errors.KafkaTimeoutError | errors.RequestTimedOutError)
+            if isinstance(each, Exception) and not (self.cause and is_timeout):
                 self.cause = each
 
 
