@@ -83,8 +83,7 @@ class Plant:
         self.fill(rig, len(self.keys))
         process = rig.spawn()
         wait_for(lambda: metric(process, "keys") == len(self.keys), 300)
-        process.terminate()
-        assert process.wait() == 0
+        stop(process)
         rig.configure(state={"baseline": None})
         baseline.unlink()
 
@@ -135,6 +134,11 @@ def ready(rig, *arguments):
     process = rig.spawn(*arguments)
     wait_for(lambda: get(process, "/readyz")[0] == 200, 300)
     return process
+
+
+def stop(process):
+    process.terminate()
+    assert process.wait() == 0
 
 
 def records_per_cpu_second(bootstrap, who, sizes):
@@ -206,7 +210,7 @@ def loaded(bootstrap, keys, features, rate, seconds, faults_per_second):
     plant = Plant(keys, features)
     print(
         f"| {keys:,} keys, {features} features, {rate:,} records/s, {seconds} s | Alerts "
-        "| Median latency | 99% | CPU | Peak memory | State written |\n|---|---|---|---|---|---|---|"
+        "| Median latency | 99% | CPU | Peak memory | State written | Restart |\n" + "|---" * 8 + "|"
     )
     for client in CLIENTS:
         with rigged(bootstrap, plant, client) as rig:
@@ -215,12 +219,14 @@ def loaded(bootstrap, keys, features, rate, seconds, faults_per_second):
             before = cpu_seconds(process)
             waits = under_load(rig, plant, rate, seconds, faults_per_second)
             median, tail = np.quantile(waits, [0.5, 0.99], method="higher")
-            print(
+            row = (
                 f"| {client} | {len(waits)} | {median:.2f} s | {tail:.2f} s "
                 f"| {(cpu_seconds(process) - before) / seconds:.0%} | {megabytes(process, 'VmHWM'):,.0f} MB "
                 f"| {metric(process, 'state_written_bytes_total') / seconds / 1e6:.1f} MB/s |"
             )
             assert not metric(process, "commit_failures_total")
+            stop(process)
+            print(f"{row} {seconds_to_ready(rig):.1f} s |")
 
 
 def cpu_seconds(process):
@@ -239,8 +245,7 @@ def wide(bootstrap):
 def seconds_to_ready(rig):
     began, process = time.monotonic(), ready(rig)
     seconds = time.monotonic() - began
-    process.terminate()
-    process.wait()
+    stop(process)
     return seconds
 
 
@@ -259,8 +264,7 @@ def restore(bootstrap):
             compact = seconds_to_ready(rig)
             process = ready(rig)
             under_load(rig, plant, 10_000, 60, 0.2)
-            process.terminate()
-            process.wait()
+            stop(process)
             print(f"| {client} | {empty:.1f} | {compact:.1f} | {seconds_to_ready(rig):.1f} |")
 
 
