@@ -21,6 +21,7 @@ from monitor.stream.commit import Committer
 from monitor.stream.complaints import Complaints
 from monitor.stream.features import FeatureChoice
 from monitor.stream.group import Group
+from monitor.stream.heap import release_freed_memory
 from monitor.stream.port import CALL_SECONDS, POLL_RECORDS, Client, Place
 from monitor.stream.restore import Bounds, Restore, gather
 from monitor.stream.resume import Inheritance, OffsetMoved, Succession
@@ -220,6 +221,7 @@ class Shift:
             require_shape(post.baseline, shape_of(records, settings.detector.method), settings.state.baseline)
             pipeline.baseline = self._baseline
         self._succession.fill(heir, pipeline)
+        release_freed_memory()
         with self._observer.lock:
             task = self.tasks[heir.partition] = Task(self._around, heir, lease, pipeline)
             self._observer.attach(heir.partition, pipeline)
