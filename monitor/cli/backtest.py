@@ -50,6 +50,7 @@ def backtest(
     sheet: options.Sheet = None,
     day_first: options.DayFirst = None,
     time_unit: options.TimeUnit = None,
+    time_format: options.TimeFormat = None,
     timezone: options.Timezone = None,
 ) -> None:
     """Replay files or a topic, and report what would have alerted. Sends nothing."""
@@ -73,7 +74,7 @@ def backtest(
     settings = options.file_settings(
         config, key=key, time=time, features=features, ignore=ignore, warmup=warmup, method=method,
         delimiter=delimiter, decimal=decimal, encoding=encoding, header_line=header_line, sheet=sheet,
-        day_first=day_first, time_unit=time_unit, timezone=timezone,
+        day_first=day_first, time_unit=time_unit, time_format=time_format, timezone=timezone,
     )  # fmt: skip
 
     if files:

@@ -40,6 +40,7 @@ def init(
     sheet: options.Sheet = None,
     day_first: options.DayFirst = None,
     time_unit: options.TimeUnit = None,
+    time_format: options.TimeFormat = None,
     timezone: options.Timezone = None,
 ) -> None:
     """Profile a file or a topic, and write a config that runs as it is."""
@@ -56,7 +57,7 @@ def init(
     settings = options.file_settings(
         config, key=key, time=time, features=features, ignore=ignore, delimiter=delimiter, decimal=decimal,
         encoding=encoding, header_line=header_line, sheet=sheet, day_first=day_first, time_unit=time_unit,
-        timezone=timezone,
+        time_format=time_format, timezone=timezone,
     )  # fmt: skip
     written = sections_of(config)
     if file and not topic and "kafka" not in written:
@@ -107,7 +108,7 @@ def _given(
 
     section = {"bootstrap_servers": kafka.bootstrap_servers} | written.get("kafka", {})
     section |= {name: value for name, value in (("bootstrap_servers", servers), ("topic", topic)) if value}
-    from_options = {"key", "time", "day_first", "time_unit", "timezone", "file"}
+    from_options = {"key", "time", "day_first", "time_unit", "time_format", "timezone", "file"}
     records = written.get("records", {}) | settings.records.model_dump(
         include=from_options, exclude_unset=True
     )

@@ -1,6 +1,7 @@
 """The `outlier-monitor` command."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -14,7 +15,25 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.callback()(lambda: None)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"outlier-monitor {version('outlier-monitor')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 for command in (demo.demo, init.init, check.check, score.score, backtest.backtest, run.run):
     app.command()(command)
 app.add_typer(ctl.app, name="ctl")

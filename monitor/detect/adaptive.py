@@ -10,8 +10,9 @@ The score is the largest of the four, each over its own limit. Only a record wel
 
 import math
 
-from monitor.detect.allowance import DRIFT_WEIGHT, rebuild_views
+from monitor.detect.allowance import rebuild_views
 from monitor.detect.layouts import AdaptiveModel, Limit, Rules, Work
+from monitor.detect.smoothing import DRIFT_STRIDE, DRIFT_WEIGHT
 from monitor.detect.tails import calibrate, follow, height
 from monitor.model.blame import MOVED_CONSTANT, blame
 from monitor.model.compiled import inlined, kernel
@@ -20,8 +21,6 @@ from monitor.model.limits import contrast, f_quantile, typical
 from monitor.model.matrix import copy, dot, multiply
 from monitor.model.moments import Deviation, Moments, effective_count, learn, measure
 
-DRIFT_STRIDE = 4
-"""Neighbours in the smoothed series are nearly the same, so one in so many is learned."""
 HIGHEST_DRIFT = 30.0
 """The smoothed level is held within this score, so that it comes back soon after a gross fault."""
 SPIKE_SCORE = 4.0

@@ -129,7 +129,7 @@ class Engine:
         models = [self._model(model) for model in self._store.modes[slot].values()]
         self._state(key)["ready"] = any(model["ready"] for model in models)
         for model in models:
-            model["last_record"] = 0
+            model["last_record"] = model["troubled"] = model["evidence"] = 0
         return alerts
 
     def accept(self, key: str, now: int) -> list[Alert]:
@@ -145,8 +145,12 @@ class Engine:
             for name in ("changes", "repeats", "gap"):
                 habits[name][broken] = 0
         if slots and self.settings.method == "adaptive":
+            state = self._state(key)
+            if state["severity"]:
+                state["accepted"] = state["opened_at"]
             latest = max(slots, key=lambda slot: self._model(slot)["last_record"])
             self._store.models.fields[latest]["renew"] = self._model(latest)["ready"]
+            state["ready"] = False
         return self._resolve(key, now, "accepted")
 
     def relearn(self, key: str, now: int) -> list[Alert]:

@@ -6,14 +6,16 @@ coming. It is capped, so an incident of any length closes soon after the data re
 
 import math
 
-from monitor.detect.layouts import CRITICAL, NEW_NORMAL, OPENED, RECOVERED, WARNING, Key, Rules
-from monitor.model.compiled import inlined
+from monitor.detect.layouts import CRITICAL, NEW_NORMAL, OPENED, RECOVERED, WARNING, Key, Model, Rules, Work
+from monitor.model.compiled import inlined, kernel
 from monitor.types import NO_TIME
 
 NEUTRAL_SCORE = 0.75
 """A higher score adds evidence, and a lower one takes some away. The adaptive method learns only those."""
 LOWEST_RATIO = 0.5
 """However good a record is, it takes no more than the log of this away."""
+BYSTANDER_WEIGHT = 0.02
+"""What is left of that where the record could not have shown the fault."""
 OPENING_EVIDENCE = 4.5
 MOST_EVIDENCE = 25.0
 GROSS_DISTANCE = 40.0
@@ -49,19 +51,39 @@ def close(key: Key) -> None:
     key.evidence = key.burden = 0.0
 
 
+@kernel
+def _is_witness(key: Key, model: Model, work: Work) -> bool:
+    """Return whether the record could show the fault: it has the mode and the sensors that did."""
+    unseen = 0.0
+    for i in range(key.size):
+        if work.usable[i] != work.usable[i] and not key.fault[i]:
+            unseen += key.latest_outlier.share[i]
+    return unseen <= 0.5 and (not key.severity or model.troubled == key.opened_at)
+
+
 @inlined
-def weigh(key: Key, score: float, distance: float, outlasted: bool) -> int:
+def weigh(key: Key, model: Model, work: Work, score: float, outlasted: bool) -> int:
     """Add a score to the evidence. Return the event that follows, or 0."""
-    if score <= NEUTRAL_SCORE and key.evidence == 0:
+    if score <= NEUTRAL_SCORE and key.evidence + model.evidence == 0:
         return 0
     gain = min(math.log(max(score / NEUTRAL_SCORE, LOWEST_RATIO)), MOST_EVIDENCE)
+    model.evidence = min(max(model.evidence + gain, 0.0), MOST_EVIDENCE)
+    if gain < 0 and not _is_witness(key, model, work):
+        gain *= BYSTANDER_WEIGHT
     key.evidence = min(max(key.evidence + gain, 0.0), MOST_EVIDENCE)
     if not key.severity:
-        if score <= 1 or (key.evidence < OPENING_EVIDENCE and distance < GROSS_DISTANCE):
+        if score <= 1 or (key.evidence < OPENING_EVIDENCE and work.distance < GROSS_DISTANCE):
             return 0
         key.severity, key.evidence = WARNING, MOST_EVIDENCE
+        key.opened_at = model.troubled = key.records
         return OPENED
+    if score > 1 and model.evidence >= OPENING_EVIDENCE:
+        model.troubled = key.opened_at
     key.burden += max(gain, 0.0)
     if key.burden >= CRITICAL_BURDEN:
         key.severity = CRITICAL
-    return RECOVERED if key.evidence == 0 else NEW_NORMAL * outlasted
+    if key.evidence == 0:
+        return RECOVERED
+    if outlasted:
+        key.accepted = key.opened_at
+    return NEW_NORMAL * outlasted

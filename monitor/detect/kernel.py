@@ -3,6 +3,7 @@
 import math
 
 from monitor.detect.adaptive import absorb, blame_views, judge
+from monitor.detect.allowance import is_green
 from monitor.detect.incidents import NEUTRAL_SCORE, close, keep_time, weigh
 from monitor.detect.layouts import (
     NEW_NORMAL,
@@ -36,6 +37,8 @@ from monitor.model.moments import learn
 from monitor.types import Bools, Bytes, Codes, Floats, Longs, Status
 
 SCORED, WARMING, NO_VALUES = int(Status.SCORED), int(Status.WARMING), int(Status.NO_VALUES)
+LARGEST_SCORE = 1e300
+"""Stands in where a wild value on a tiny scale overflows."""
 CHUNK = 16384
 """Rows grouped by key at one time. More would push the rows themselves out of the cache."""
 
@@ -85,7 +88,7 @@ def _step(
     model.last_record = key.records
     outlasted = keep_time(rules, key, time) and not pinned
     events = SENSORS * screen(rules, key, model, work)
-    if rules.adaptive and views.renew:
+    if rules.adaptive and (views.renew or 0 < model.troubled == key.accepted):
         begin_renewal(rules, views)
     settling = rules.adaptive > 0 and views.settling > 0
     warming = settling or not model.ready
@@ -94,20 +97,23 @@ def _step(
     heard = status != NO_VALUES
     if heard and (warming or model.waiting):
         gather(model, work)
-        heard = admit(rules, row, work)
+        heard = admit(rules, row, work, warming)
         status = status if heard else WARMING
         if settling:
             recentre(views)
 
     evidence = highest = math.nan
+    learns_all = warming or (rules.adaptive > 0 and is_green(views))
     if heard and rules.adaptive:
-        highest = judge(rules, limits, views, work, warming)
+        highest = judge(rules, limits, views, work, learns_all)
         evidence = work.score = rules.sensitivity * highest
     elif heard:
         measure_level(rules, model, work, gaps == 0)
         evidence = score_level(rules, limits, model, work)
     if status == SCORED:
-        events |= weigh(key, evidence, work.distance, outlasted) | OUTLIER * (work.score > 1)
+        if not work.score + work.distance < LARGEST_SCORE:
+            evidence = work.score = work.distance = LARGEST_SCORE
+        events |= weigh(key, model, work, evidence, outlasted) | OUTLIER * (work.score > 1)
     else:
         work.score = work.distance = math.nan
     if last or events:
@@ -118,12 +124,10 @@ def _step(
 
     if heard and rules.adaptive:
         healthy = highest <= NEUTRAL_SCORE and not (key.severity and events & OUTLIER)
-        absorb(
-            rules, views, work, warming or (healthy and not pinned), warming or not (key.severity or pinned)
-        )
+        calm = warming or not (key.severity or pinned)
+        absorb(rules, views, work, learns_all or (healthy and not pinned), calm)
         if settling:
             settle(views, work)
-        views.renew = events & NEW_NORMAL
     elif heard and (warming or not pinned):
         learn(model.level, work.level, rules.growth)
     if events & (RECOVERED | NEW_NORMAL):

@@ -57,6 +57,10 @@ class Key(Layout):
     evidence: float
     burden: float
     """The evidence that the open incident has gathered in all."""
+    opened_at: int
+    """The count of records at which the latest incident opened."""
+    accepted: int
+    """The same for the latest that became the new normal."""
     open_for: int
     """Nanoseconds of record time."""
     open_for_records: int
@@ -79,6 +83,9 @@ class Habits(Layout):
     longest_repeats: Vector
     gap: Vector
     longest_gap: Vector
+    flickers: Vector
+    """How often it has left a value after one record."""
+    smallest_flicker: Vector
 
 
 class Model(Layout):
@@ -89,6 +96,10 @@ class Model(Layout):
     count: int
     """Records of the warm-up so far."""
     ready: int
+    evidence: float
+    """As the key's, from this mode's records alone."""
+    troubled: int
+    """The `opened_at` of the latest incident that showed in this mode."""
     next_rebuild: int
     waiting: int
     """Features that are not members yet."""
@@ -135,6 +146,8 @@ class AdaptiveModel(Layout):
     change_limit: Limit
     drift_limit: Limit
     energy_limit: Limit
+    joined: Vector
+    """How many of the records learned came before a latecomer's first."""
     previous: Vector
     smoothed: Vector
     feature_energy: Vector

@@ -22,6 +22,8 @@ def make_rules(settings: DetectorSettings, features: Sequence[str]) -> Floats:
     rules = row.view(Rules.dtype(size))[0, 0]
     adaptive = settings.method == "adaptive"
     half_life = settings.half_life or (max(DEFAULT_HALF_LIFE, 200 * size) if adaptive else np.inf)
+    if half_life < 2 * size:
+        raise MonitorError(f"detector.half_life: {size} features need {2 * size} records or more")
     rules["adaptive"] = adaptive
     rules["warmup"] = settings.warmup_for(size)
     rules["settling"] = max(min(rules["warmup"], default_warmup(size)) // 4, 4)

@@ -7,13 +7,15 @@ ever did before. One that has hardly ever changed is a constant, and one that ne
 import math
 
 from monitor.detect.layouts import FROZEN, MISSING, OUT_OF_RANGE, Key, Model, Rules, Work
-from monitor.model.compiled import inlined
+from monitor.model.compiled import inlined, kernel
 from monitor.model.lanes import LANES, Lanes, larger, load, smaller, spread, store, total, where
+from monitor.model.moments import variance
 
 SHORTEST_FAULT = 50
 """Records. Also the changes that a sensor must have shown before it can be called frozen."""
 TIMES_THE_HABIT = 4
 GOOD_READINGS = 5
+FEWEST_FLICKERS = 3
 LARGEST_VALUE = 1e70
 """Readings are cut to this, so that no square overflows."""
 
@@ -42,6 +44,15 @@ def screen(rules: Rules, key: Key, model: Model, work: Work) -> bool:
         store(key.last_reading, j, where(present, value, last))
 
         changes, repeats, gap = load(habits.changes, j), load(habits.repeats, j), load(habits.gap, j)
+        flickered = changed * (repeats == 0) * (changes > 0)
+        flickers, smallest = load(habits.flickers, j), load(habits.smallest_flicker, j)
+        step = larger(value - last, last - value)
+        store(habits.flickers, j, flickers + flickered)
+        store(
+            habits.smallest_flicker,
+            j,
+            where(flickered, where(flickers, smaller(smallest, step), step), smallest),
+        )
         longest_repeats = _habit(load(habits.longest_repeats, j), changed * repeats, before)
         longest_gap = _habit(load(habits.longest_gap, j), present * gap, before)
         repeats = where(changed, 0.0, repeats + present * (1 - load(work.held, j)))
@@ -67,3 +78,11 @@ def screen(rules: Rules, key: Key, model: Model, work: Work) -> bool:
         return False
     key.broken = int(total(broken))
     return True
+
+
+@kernel
+def least_variance(rules: Rules, model: Model, feature: int) -> float:
+    """Return what a sensor's resolution explains. One that mostly stands still shows it by flickering."""
+    shown = min(model.habits.smallest_flicker[feature], LARGEST_VALUE) ** 2 / 4
+    is_coarse = model.habits.flickers[feature] >= FEWEST_FLICKERS and variance(model.level, feature) < shown
+    return float(rules.least_variance[feature] or shown * is_coarse)

@@ -69,7 +69,7 @@ class DetectorSettings(Section):
         description="Records that a model learns before it scores. Default: 400, or 10 for each feature.",
     )
     sensitivity: float = Field(
-        1.0, ge=0.001, le=1000, description="Multiplies every score: 2 alerts sooner, 0.5 stays quieter."
+        1.0, ge=0.001, le=1000, description="Multiplies every score: 1.5 alerts sooner, 0.5 stays quieter."
     )
     half_life: int | None = Field(
         None,

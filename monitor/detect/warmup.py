@@ -6,14 +6,14 @@ leave out its highest and its lowest reading, so they give a scale that no singl
 """
 
 from monitor.detect.layouts import AdaptiveModel, Model, Rules, Work, as_adaptive, as_model
+from monitor.detect.smoothing import DRIFT_WEIGHT, WHITE_DRIFT
 from monitor.model.compiled import inlined, kernel
 from monitor.model.lanes import LANES, Vector, larger, load, smaller, store, where
 from monitor.model.moments import restart_feature
 
 FIRST_READINGS = 8
 """The adaptive method learns nothing before it has these, to tell a wild value by."""
-LATECOMER_READINGS = 200.0
-"""As K in `allowance.py`."""
+WILD_SIGMAS = 50.0
 
 
 @kernel
@@ -27,6 +27,11 @@ def gather(model: Model, work: Work) -> None:
         readings += value == value
         middle = smaller(larger(value, lowest), highest)
         error = where(value == value, middle - mean, 0.0)
+        # Further wild values count for less, the wilder they are.
+        room = WILD_SIGMAS**2 * load(model.own_scatter, j) / larger(readings - 4, 1.0)
+        wild = (readings > FIRST_READINGS) * (room > 0) * (error * error > room)
+        error = where(wild, error * (2 * room / (error * error + room)), error)
+        middle = where(wild, mean + error, middle)
         first = (readings <= 3) * (value == value)
         mean = where(first, middle, mean + error / larger(readings - 2, 1.0))
         store(model.readings, j, readings)
@@ -52,15 +57,33 @@ def _restart_views(model: AdaptiveModel, feature: int) -> None:
     restart_feature(model.change, feature, 0.0, min(variance, step_variance))
     model.steps[feature], model.step_variance[feature] = steps, step_variance
     model.smoothed[feature], model.previous[feature] = mean, base.own_last[feature]
-    if base.ready and step_variance:
-        # The model's allowance goes by the model's age, so a latecomer brings its own.
-        variance *= 1 + (LATECOMER_READINGS * variance / step_variance / steps) ** 2
+    model.joined[feature] = (model.learned - steps) * base.ready
     restart_feature(base.level, feature, mean, variance)
-    restart_feature(model.drift, feature, mean, variance)
+    carried = (1 - DRIFT_WEIGHT) * max(1 - step_variance / max(2 * variance, 1e-300), 0.0)
+    restart_feature(model.drift, feature, mean, variance * WHITE_DRIFT * (1 + carried) / (1 - carried))
 
 
 @kernel
-def admit(rules: Rules, row: Vector, work: Work) -> bool:
+def _drop_false_start(model: Model, feature: int) -> None:
+    """Nothing holds the first readings back. Start again if they dwarf the steps of those that follow."""
+    readings, steps = model.readings[feature], model.own_steps[feature]
+    if not FIRST_READINGS < readings <= 4 * FIRST_READINGS:
+        return
+    if readings % FIRST_READINGS == 2:
+        model.own_steps[feature] = 0.0
+    elif readings % FIRST_READINGS == 0 and own_variance(model, feature) > 1000 * steps > 0:
+        model.readings[feature] = model.own_scatter[feature] = model.own_steps[feature] = 0.0
+
+
+@kernel
+def _cannot_be_held_back(model: Model, feature: int, value: float) -> bool:
+    """The covariance has no scale for a constant, and too rough a one while it rests on few records."""
+    variance, error = own_variance(model, feature), value - model.own_mean[feature]
+    return not variance or (model.count < 8 * FIRST_READINGS and error * error > WILD_SIGMAS**2 * variance)
+
+
+@kernel
+def admit(rules: Rules, row: Vector, work: Work, warming: bool) -> bool:
     """Hide the features that are not members from `work.usable`. Return whether a member has a reading."""
     model = as_model(row, rules.size)
     needed = min(model.count + 1, rules.warmup) / 2
@@ -69,6 +92,8 @@ def admit(rules: Rules, row: Vector, work: Work) -> bool:
     model.waiting = 0
     heard = False
     for i in range(model.size):
+        if rules.adaptive and work.usable[i] == work.usable[i]:
+            _drop_false_start(model, i)
         member = model.readings[i] >= needed or (model.ready and model.member[i] > 0)
         if member != (model.member[i] > 0):
             model.member[i] = member
@@ -81,7 +106,6 @@ def admit(rules: Rules, row: Vector, work: Work) -> bool:
             work.usable[i] = model.level.mean[i]
         elif work.usable[i] == work.usable[i]:
             heard = True
-            if rules.adaptive and not model.ready and model.own_scatter[i] == 0:
-                # One reading apart, it is a constant so far, with no scale to hold a wild value back by.
+            if rules.adaptive and warming and _cannot_be_held_back(model, i, work.usable[i]):
                 work.usable[i] = model.own_mean[i]
     return heard

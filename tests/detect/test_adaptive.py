@@ -207,3 +207,42 @@ def test_two_wild_records_in_a_row_leave_a_short_trail(plant):
     values = plant.healthy(2000)
     values[1000:1002, 0] = 3.4e38
     assert Run(values).outlier[1000:1300].sum() < 25
+
+
+@pytest.mark.parametrize("length", [2, 5])
+@pytest.mark.parametrize("row", [0, 3, 6, 8, 9, 12, 30, 100, 390])
+def test_a_burst_of_wild_values_in_the_warm_up_does_not_blind_it(row, length):
+    plant = Plant(row)
+    values = with_long_fault(plant)
+    values[row : row + length, 1] = 3.4e38
+    values[200:][plant.random.random((2800, SIZE)) < 0.05] = np.nan
+    run = Run(values)
+    assert np.isfinite(run.score[400:]).all()
+    assert run.is_open[1420:2000].all()
+
+
+@pytest.mark.parametrize("every", [5, 10, 30])
+def test_a_fault_on_a_sensor_that_seldom_reports_is_one_incident(plant, every):
+    values = plant.healthy(12_000)
+    values[9000:10_800] += plant.shift(0, 30)
+    values[np.arange(12_000) % every > 0, 0] = np.nan
+    run = Run(values)
+    assert len(run.openings(9000)) == 1
+    assert run.is_open[9000 + 10 * every : 10_800].all()
+    assert not run.is_open[-1]
+
+
+def test_a_sensor_that_flickers_by_one_step_is_quiet_but_watched(plant):
+    values = plant.healthy(30_000)
+    values[:, 0] = (20 + 0.2 * plant.random.normal(size=30_000)).round()
+    values[29_000:, 0] += 4
+    run = Run(values)
+    assert len(run.openings()) <= 4
+    assert run.openings(2000) == [pytest.approx(29_000, abs=5)]
+
+
+@pytest.mark.parametrize(("size", "warmup"), [(4, 5), (64, 50)])
+def test_a_warm_up_too_short_for_a_covariance_locks_nothing_out(size, warmup):
+    run = Run(np.random.default_rng(0).normal(size=(5000, size)), warmup=warmup)
+    assert run.outlier[500:].mean() < 0.05
+    assert not run.is_open[2000:].any()

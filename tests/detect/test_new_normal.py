@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from monitor import Detector
 from tests.detect.plant import Plant, Run
 
 CHANGES = {
@@ -58,3 +59,21 @@ def test_neither_a_stray_date_nor_a_pause_makes_a_fault_normal():
 
 def test_never_keeps_the_incident_open():
     assert Run(changed(9000)[1], relearn_after="never").is_open[2010:].all()
+
+
+def test_wild_values_while_it_settles_blind_neither_a_sensor_nor_a_constant():
+    plant, values = changed(7000, "a huge shift")
+    values[:, 5] = 5
+    values[[4050, 4070], 0] = values[4060, 5] = 9999
+    values[6000:6100] += plant.shift(0, 20)
+    values[6500:6600, 5] = 50
+    assert Run(values).openings(5000) == [pytest.approx(6000, abs=3), pytest.approx(6500, abs=3)]
+
+
+@pytest.mark.parametrize("faulty_modes", [[1], [0, 1]])
+def test_a_fault_stays_one_incident_across_modes_and_each_takes_it_for_normal(faulty_modes):
+    plant, modes = Plant(0), np.arange(15_000) // 200 % 2
+    values = plant.healthy(15_000) + 10 * modes[:, None]
+    values[5000:][np.isin(modes[5000:], faulty_modes)] += plant.shift(0, 15)
+    alerts = Detector().process(values, modes=modes).alerts
+    assert [alert.reason for alert in alerts] == ["outlier", "new_normal"]

@@ -100,3 +100,13 @@ def test_with_a_resolution_a_constants_score_grows_with_its_step(plant):
     run = Run(values, sensors={"x4": {"resolution": 0.1}})
     assert not run.is_open[:1400].any()
     assert 1 < run.score[1400] < run.score[1600] / 50
+
+
+def test_a_slow_sensor_that_joined_late_ends_up_as_sharp_as_any(plant):
+    values = plant.healthy(26_000)
+    values[:, 0] = plant.slow(26_000, 0.99)
+    values[:3000, 0] = np.nan
+    values[25_000:, 0] += 15
+    run = Run(values)
+    assert run.is_open[25_001:].all()
+    assert np.median(run.distance[25_000:]) == pytest.approx(15, rel=0.3)

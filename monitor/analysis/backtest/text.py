@@ -83,7 +83,8 @@ def _days(summary: Summary) -> Iterator[str]:
 
 def _worst(incidents: Sequence[Incident], features: Sequence[str]) -> Iterator[str]:
     rows = []
-    for incident in nlargest(_MOST_INCIDENTS, incidents, key=lambda incident: incident.peak):
+    worst = nlargest(_MOST_INCIDENTS, incidents, key=lambda it: (it.latest.severity == "critical", it.peak))
+    for incident in worst:
         alert = incident.opened
         if incident.values is None or incident.expected is None:
             continue

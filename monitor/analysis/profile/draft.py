@@ -21,7 +21,8 @@ _COMMENTS = {
     "records.assemble": "gathers readings into rows",
 }
 _RECORDS_ORDER = (
-    "format registry file rows where key key_pattern time time_unit day_first timezone tag quality assemble"
+    "format registry file rows where key key_pattern time time_unit time_format day_first timezone "
+    "tag quality assemble"
 )
 
 
