@@ -39,7 +39,7 @@ from monitor.types import Bools, Bytes, Codes, Floats, Longs, Status
 SCORED, WARMING, NO_VALUES = int(Status.SCORED), int(Status.WARMING), int(Status.NO_VALUES)
 LARGEST_SCORE = 1e300
 """Stands in where a wild value on a tiny scale overflows."""
-CHUNK = 16384
+CHUNK = 65536
 """Rows grouped by key at one time. More would push the rows themselves out of the cache."""
 
 

@@ -38,7 +38,7 @@ def in_calls(detector, values, keys, size):
 
 
 def measure(method, features, key_count, call):
-    """Return records per CPU-second in the warm-up, after it and for the peer, and bytes for each key."""
+    """Return records per CPU-second in the warm-up, later and for the peer, and bytes for each key."""
     random = np.random.default_rng(features)
     mix, rows = random.normal(size=(features, features)), max(call, 5000)
 
@@ -54,6 +54,9 @@ def measure(method, features, key_count, call):
     tracemalloc.stop()
     warming = sum(cpu_seconds(in_calls, detector, *fresh(), call) for _ in range(calls)) / calls
 
+    # A young model rebuilds its inverses more often.
+    for _ in range(4 * calls):
+        in_calls(detector, *fresh(), call)
     ours, theirs, models = [], [], {}
     for _ in range(ROUNDS):
         values, keys = fresh()
@@ -66,7 +69,9 @@ def measure(method, features, key_count, call):
 def main():
     for method in ("plain", "adaptive"):
         Detector(method=method).process(np.zeros((2, 2)))
-    print("| Method | Features | Keys | Records a call | In warm-up | After it | Peer | Ratio | kB a key |")
+    print(
+        "| Method | Features | Keys | Records a call | In warm-up | At five warm-ups | Peer | Ratio | kB a key |"
+    )
     print("|---" + "|--:" * 8 + "|")
     for method, features, keys, call in CASES:
         warming, ours, theirs, memory = measure(method, features, keys, call)
