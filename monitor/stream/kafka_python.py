@@ -44,22 +44,25 @@ def _translated() -> Iterator[None]:
         raise KafkaTrouble(text) from None
 
 
-class _LastCause(logging.Handler):
+class _BestCause(logging.Handler):
     """A failed bootstrap raises a timeout. A wrong password or certificate shows only in the client's log."""
 
     cause: Exception | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
-        for each in record.args or ():
-            # The last attempt is often cut short by the deadline, which says less than those before it.
-            is_timeout = isinstance(each, errors.KafkaTimeoutError | errors.RequestTimedOutError)
-            if isinstance(each, Exception) and not (self.cause and is_timeout):
-                self.cause = each
+        causes = [each for each in (*(record.args or ()), self.cause) if isinstance(each, Exception)]
+        self.cause = max(causes, key=_how_telling, default=None)
+
+
+def _how_telling(cause: Exception) -> tuple[bool, bool]:
+    """An attempt may be cut short by the deadline or by the broker, and then says less than the others."""
+    is_timeout = isinstance(cause, errors.KafkaTimeoutError | errors.RequestTimedOutError)
+    return any(word in str(cause) for word in (*_REFUSALS, "SSL")), not is_timeout
 
 
 @contextmanager
 def _with_the_true_cause() -> Iterator[None]:
-    logger, handler = logging.getLogger("kafka.net.manager"), _LastCause()
+    logger, handler = logging.getLogger("kafka.net.manager"), _BestCause()
     logger.addHandler(handler)
     handler.addFilter(lambda record: record.levelno == logging.WARNING)
     try:
