@@ -70,7 +70,7 @@ def main():
     for method in ("plain", "adaptive"):
         Detector(method=method).process(np.zeros((2, 2)))
     print(
-        "| Method | Features | Keys | Records a call | In warm-up | At five warm-ups | Peer | Ratio | kB a key |"
+        "| Method | Features | Keys | Records a call | In warm-up | Later | Peer | Ratio | kB a key |"
     )
     print("|---" + "|--:" * 8 + "|")
     for method, features, keys, call in CASES:
