@@ -52,6 +52,14 @@ class OpenAlerts:
             )
         return list(alerts.values())
 
+    def with_severities(self, severities: list[int]) -> list[Alert]:
+        """Return all open alerts, given the present severity of each key in `of`."""
+        return [
+            _with_severity(alert, severity) if sensor == PROCESS and severity != layouts.WARNING else alert
+            for alerts, severity in zip(self.of.values(), severities, strict=True)
+            for sensor, alert in alerts.items()
+        ]
+
     def resolve_all(self, key: str, severity: int, now: int, reason: str) -> list[Alert]:
         return [self._resolve(key, sensor, severity, reason, now) for sensor in list(self.of.get(key, ()))]
 

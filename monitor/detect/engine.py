@@ -202,9 +202,9 @@ class Engine:
         )
 
     def open_incidents(self) -> list[Alert]:
-        return [
-            alert for key in self._alerts.of for alert in self._alerts.as_they_stand(key, self._state(key))
-        ]
+        """Return them as they fired, but for their severity. `describe` has the latest blame."""
+        slots = self._store.slots.find(list(self._alerts.of))
+        return self._alerts.with_severities(self._store.keys.fields["severity"][slots].tolist())
 
     def _state(self, key: str) -> np.void:
         state: np.void = self._store.keys.fields[self._store.slots.of[key]]
