@@ -69,9 +69,7 @@ def measure(method, features, key_count, call):
 def main():
     for method in ("plain", "adaptive"):
         Detector(method=method).process(np.zeros((2, 2)))
-    print(
-        "| Method | Features | Keys | Records a call | In warm-up | Later | Peer | Ratio | kB a key |"
-    )
+    print("| Method | Features | Keys | Records a call | In warm-up | Later | Peer | Ratio | kB a key |")
     print("|---" + "|--:" * 8 + "|")
     for method, features, keys, call in CASES:
         warming, ours, theirs, memory = measure(method, features, keys, call)
