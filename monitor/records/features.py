@@ -20,6 +20,7 @@ from monitor.types import Messages
 
 log = logging.getLogger(__name__)
 
+_CLOCK_REASON = "named like a time or a row number"
 _CLOCK_OR_COUNTER = re.compile(
     r"[_@]*((event|source|unix|epoch)?_?(time|ts|timestamp|datetime|date|epoch)_?(s|ms|us|ns|utc)?)"
     r"|unnamed:_\d+"
@@ -114,7 +115,7 @@ def choose_among(sample: Sample, settings: RecordsSettings, label: str | None = 
             continue
         numbers, others = count_numbers(cells)
         if _CLOCK_OR_COUNTER.fullmatch(fold(name.rpartition(".")[2])):
-            left_out["named like a time or a row number"].append(name)
+            left_out[_CLOCK_REASON].append(name)
         elif numbers <= others and name not in sample.presumed:
             left_out["mostly not numbers" if numbers else "not numbers" if others else "empty"].append(name)
         elif settings.assemble or 2 * len(cells) > sample.rows or len(cells) >= max(10, sample.rows / 20):
@@ -133,7 +134,10 @@ def choose_among(sample: Sample, settings: RecordsSettings, label: str | None = 
     settings.with_features(chosen)
     log.info("Features: %s.", listed(chosen, len(chosen)))
     if reasons:
-        log.warning("Left out: %s.", reasons)
+        is_timeless = not settings.time and _CLOCK_REASON in left_out
+        log.warning(
+            "Left out: %s.%s", reasons, " To use a time, name it in records.time (--time)." * is_timeless
+        )
     return chosen
 
 
