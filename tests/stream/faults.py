@@ -110,7 +110,9 @@ def survive(folder, kinds, seed, clients=("kafka-python", "confluent"), repartit
         try:
             storm = Storm(rig, broker, seed, clients)
             storm.run([kind.replace("broker", "broker_restart") for kind in kinds])
-            scores, alerts = rig.read("scores"), rig.read("alerts")
+            # Offsets can show before the rest of their transaction, or behind a paused worker's open one.
+            scores = rig.read("scores", at_least=len(storm.records))
+            alerts = rig.read("alerts", at_least=sum(map(len, _incidents_in(scores).values())))
         finally:
             rig.close()
     expected = rig.score(storm.records)

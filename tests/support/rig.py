@@ -104,6 +104,14 @@ class Rig:
         """Return the committed keys and values of one of the monitor's topics."""
         if not self.admin.describe(topic := f"{self.name}.{suffix}"):
             return []
+        # A commit returns just before its markers land. A transaction that stays open is not waited out.
+        places, deadline = list(stretches_of(self.admin, topic)), time.monotonic() + 2
+        wait_for(
+            lambda: (
+                self.admin.offsets(places, "committed_end") == self.admin.offsets(places, "end")
+                or time.monotonic() > deadline
+            )
+        )
         found = read_stretches(self.client, stretches_of(self.admin, topic))
         return [pair for messages in found for pair in zip(messages.keys, messages.values, strict=True)]
 
