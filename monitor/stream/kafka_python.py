@@ -61,14 +61,17 @@ def _how_telling(cause: Exception) -> tuple[bool, bool]:
 
 
 @contextmanager
-def _with_the_true_cause() -> Iterator[None]:
+def _with_the_true_cause(signs_in: bool) -> Iterator[None]:
     logger, handler = logging.getLogger("kafka.net.manager"), _BestCause()
     logger.addHandler(handler)
-    handler.addFilter(lambda record: record.levelno == logging.WARNING)
     try:
         yield
     except errors.KafkaTimeoutError as timeout:
-        raise errors.KafkaConnectionError(handler.cause or timeout) from None
+        cause = str(handler.cause or timeout)
+        if signs_in and "socket disconnected" in cause:
+            # A broker hangs up right after it refuses a password, and a busy client drops the refusal unread.
+            cause += ", as it is when authentication fails"
+        raise errors.KafkaConnectionError(cause) from None
     finally:
         logger.removeHandler(handler)
 
@@ -103,9 +106,9 @@ class KafkaPythonClient:
         self._consumer_options = self._data_options | {"enable_auto_commit": False}
 
     @_translated()
-    @_with_the_true_cause()
     def admin(self) -> port.Admin:
-        return _Admin(self._options, self._consumer_options)
+        with _with_the_true_cause(signs_in="sasl_mechanism" in self._options):
+            return _Admin(self._options, self._consumer_options)
 
     @_translated()
     def reader(self) -> port.Reader:
