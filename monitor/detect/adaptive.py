@@ -14,7 +14,7 @@ from monitor.detect.allowance import rebuild_views
 from monitor.detect.layouts import AdaptiveModel, Limit, Rules, Work
 from monitor.detect.smoothing import DRIFT_STRIDE, DRIFT_WEIGHT
 from monitor.detect.tails import calibrate, follow, height
-from monitor.model.blame import MOVED_CONSTANT, blame
+from monitor.model.blame import MOVED_CONSTANT, blame, to_shares
 from monitor.model.compiled import inlined, kernel
 from monitor.model.lanes import LANES, Vector, larger, load, smaller, store, where
 from monitor.model.limits import contrast, f_quantile, typical
@@ -208,9 +208,6 @@ def blame_views(model: AdaptiveModel, work: Work, share: Vector) -> None:
             work.excess[i] = work.derived[i]
     if highest == work.energy_score:
         # One record of a noisy sensor may look fine. Each feature's part in d² is 1 on average.
-        whole = 0.0
         for i in range(model.size):
             share[i] = max(model.feature_energy[i] - 1, 0.0)
-            whole += share[i]
-        for i in range(model.size):
-            share[i] /= max(whole, 1e-300)
+        to_shares(share, model.size)

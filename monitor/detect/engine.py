@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from monitor.detect import kernel, layouts
 from monitor.detect.alerts import OpenAlerts, number
 from monitor.detect.dump import Dumps
-from monitor.detect.rules import make_rules
+from monitor.detect.rules import kernel_constants, model_layout
 from monitor.detect.settings import DetectorSettings
-from monitor.detect.store import Store
-from monitor.model.limits import quantile_table
+from monitor.detect.store import NO_MODE, Store
 from monitor.types import NO_TIME, Alert, Batch, Codes, Scores
 from monitor.views import MODEL_STATES, KeyDetail, Overview
 
@@ -29,14 +28,8 @@ class Engine:
     def __init__(self, settings: DetectorSettings, features: Sequence[str], monitor: str) -> None:
         self.settings, self.features = settings, tuple(features)
         size, adaptive = len(features), settings.method == "adaptive"
-        self.constants = (
-            size,
-            make_rules(settings, self.features),
-            quantile_table(size, settings.false_alarm_rate),
-            layouts.Work.zeros(1, size),
-        )
-        """The first arguments of `kernel.run`."""
-        self._store = Store(layouts.Key, layouts.AdaptiveModel if adaptive else layouts.Model, size)
+        self._constants = kernel_constants(settings, self.features)
+        self._store = Store(layouts.Key, model_layout(settings), size)
         self._alerts = OpenAlerts(monitor, self.features)
         self._dumps = Dumps(self._store, self._alerts, adaptive)
         self._note = layouts.Note.dtype(size)
@@ -57,7 +50,7 @@ class Engine:
         opened_by, broken_by = np.empty(rows, np.int32), np.empty(rows, np.int32)
         cells = np.empty((rows, self._note.itemsize // 8))
         noted = kernel.run(
-            *self.constants,
+            *self._constants,
             store.keys.cells,
             store.models.cells,
             key_slots,
@@ -136,19 +129,18 @@ class Engine:
         """Take the present for normal: a frozen sensor for a constant, and a missing one for removed."""
         if key not in self:
             return []
-        slots = self._store.modes[self._store.slots.of[key]].values()
-        broken = self._state(key)["fault"] > 0
-        for slot in slots:
+        state, modes = self._state(key), self._store.modes[self._store.slots.of[key]]
+        broken = state["fault"] > 0
+        for slot in modes.values():
             habits = self._model(slot)["habits"]
             for run in ("repeats", "gap"):
                 np.maximum(habits[f"longest_{run}"], habits[run], out=habits[f"longest_{run}"])
             for name in ("changes", "repeats", "gap"):
                 habits[name][broken] = 0
-        if slots and self.settings.method == "adaptive":
-            state = self._state(key)
+        if modes and self.settings.method == "adaptive":
             if state["severity"]:
                 state["accepted"] = state["opened_at"]
-            latest = max(slots, key=lambda slot: self._model(slot)["last_record"])
+            latest = modes[self._latest_mode(modes)]
             self._store.models.fields[latest]["renew"] = self._model(latest)["ready"]
             state["ready"] = False
         return self._resolve(key, now, "accepted")
@@ -191,7 +183,7 @@ class Engine:
         return KeyDetail(
             key=key,
             state=MODEL_STATES[self._model_state(state["ready"], state["pin"])],
-            mode=max(modes, key=lambda mode: self._model(modes[mode])["last_record"], default=None) or None,
+            mode=self._latest_mode(modes) or None,
             records=int(state["records"]),
             warmup=self.settings.warmup_for(len(self.features)),
             last_time=int(state["last_time"]) if state["has_time"] else NO_TIME,
@@ -213,6 +205,9 @@ class Engine:
     def _model(self, slot: int) -> Any:
         model = self._store.models.fields[slot]
         return model["base"] if self.settings.method == "adaptive" else model
+
+    def _latest_mode(self, modes: dict[str, int]) -> str:
+        return max(modes, key=lambda mode: self._model(modes[mode])["last_record"], default=NO_MODE)
 
     def _model_state(self, ready: Any, pin: Any) -> Any:
         pinned = np.where(pin, pin == layouts.PINNED, self.settings.pinned)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from monitor.detect import kernel, layouts
-from monitor.detect.engine import Engine
+from monitor.detect.rules import kernel_constants, model_layout
 from monitor.detect.settings import DetectorSettings
 from monitor.detect.store import Rows
 from monitor.types import NO_TIME, Status
@@ -20,9 +20,8 @@ class OneKey:
     def __init__(self, settings: DetectorSettings, size: int, narrower: "OneKey | None" = None) -> None:
         """Go on from `narrower`, if given. Its features are the first ones, and the others never reported."""
         self._settings, self._size = settings, size
-        engine = Engine(settings, list(map(str, range(size))), "")
-        adaptive = settings.method == "adaptive"
-        self._rows = Rows(layouts.Key, size), Rows(layouts.AdaptiveModel if adaptive else layouts.Model, size)
+        constants = kernel_constants(settings, list(map(str, range(size))))
+        self._rows = Rows(layouts.Key, size), Rows(model_layout(settings), size)
         for rows in self._rows:
             rows.reserve(2)
         keys, models = (rows.cells for rows in self._rows)
@@ -32,7 +31,7 @@ class OneKey:
         self._slot, first = np.zeros(1, np.int32), np.zeros(1, np.int32)
         self._values, self._status, self._score = np.empty((1, size)), np.empty(1, np.uint8), np.empty(1)
         self._arguments = (
-            *(*engine.constants, keys, models, self._slot, self._slot, first, first),
+            *(*constants, keys, models, self._slot, self._slot, first, first),
             *(self._values, np.zeros((0, 0), np.bool_), np.full(1, NO_TIME)),
             *(self._status, np.empty(1), self._score, np.empty(1, np.int32), np.empty(1, np.int32)),
             *(np.empty(kernel.CHUNK + 2, np.int32), layouts.Note.zeros(1, size)),
@@ -40,7 +39,7 @@ class OneKey:
         if narrower:
             for wide, narrow in zip(self._rows, narrower._rows, strict=True):
                 _copy_fields(wide.fields[:1], narrow.fields[[narrower._live]])
-            model = self._rows[1].fields["base"] if adaptive else self._rows[1].fields
+            model = self._rows[1].fields["base"] if settings.method == "adaptive" else self._rows[1].fields
             model["waiting"][0] += size - narrower._size
 
     def score(self, readings: list[float]) -> float:

@@ -41,7 +41,8 @@ def recentre(model: AdaptiveModel) -> None:
             base.level.mean[i] = model.drift.mean[i] = base.own_mean[i]
             model.previous[i] += move
             # The first readings set the centre on their own.
-            model.smoothed[i] = base.own_mean[i] if base.readings[i] <= 3 else model.smoothed[i]
+            if base.readings[i] <= 3:
+                model.smoothed[i] = base.own_mean[i]
 
 
 @kernel

@@ -4,15 +4,30 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from monitor.detect.layouts import Rules
+from monitor.detect.layouts import AdaptiveModel, Model, Rules, Work
 from monitor.detect.settings import DetectorSettings, default_warmup, parse_patience
 from monitor.errors import MonitorError
+from monitor.model.layout import Layout
+from monitor.model.limits import quantile_table
 from monitor.types import MAX_FEATURES, Floats
 
 DEFAULT_HALF_LIFE = 20_000
 
 
-def make_rules(settings: DetectorSettings, features: Sequence[str]) -> Floats:
+def model_layout(settings: DetectorSettings) -> type[Layout]:
+    return AdaptiveModel if settings.method == "adaptive" else Model
+
+
+def kernel_constants(
+    settings: DetectorSettings, features: Sequence[str]
+) -> tuple[int, Floats, Floats, Floats]:
+    """Return the first arguments of `kernel.run`."""
+    size = len(features)
+    rules = _make_rules(settings, features)
+    return size, rules, quantile_table(size, settings.false_alarm_rate), Work.zeros(1, size)
+
+
+def _make_rules(settings: DetectorSettings, features: Sequence[str]) -> Floats:
     size = len(features)
     if not 1 <= size <= MAX_FEATURES:
         raise MonitorError(f"the detector takes 1 to {MAX_FEATURES} features, and got {size}")

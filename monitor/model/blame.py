@@ -13,9 +13,18 @@ MOVED_CONSTANT = 400.0
 
 
 @kernel
+def to_shares(parts: Vector, size: int) -> None:
+    """Scale parts to a sum of 1, unless all are 0."""
+    whole = 0.0
+    for i in range(size):
+        whole += parts[i]
+    for i in range(size):
+        parts[i] = parts[i] / whole if whole > 0 else 0.0
+
+
+@kernel
 def blame(moments: Moments, seen: Deviation, excess: Vector, share: Vector) -> None:
     """Set how far each feature lies above its expected value, and shares that sum to 1."""
-    whole = 0.0
     for i in range(moments.size):
         diagonal = moments.inverse[i * moments.width + i]
         if diagonal > 0:
@@ -24,6 +33,4 @@ def blame(moments: Moments, seen: Deviation, excess: Vector, share: Vector) -> N
         else:
             excess[i] = seen.error[i]
             share[i] = MOVED_CONSTANT * (seen.error[i] != 0)
-        whole += share[i]
-    for i in range(moments.size):
-        share[i] = share[i] / whole if whole > 0 else 0.0
+    to_shares(share, moments.size)
