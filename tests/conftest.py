@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.broker import Broker, missing_programs
+from tests.support.chromium import chromium
 from tests.support.skip import lacking
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -19,6 +20,12 @@ def pytest_xdist_setupnodes(config):
         config.add_cleanup(stack.close)
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="kafka-"))
         os.environ["KAFKA_BOOTSTRAP"] = stack.enter_context(Broker(folder)).bootstrap
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture(scope="session")

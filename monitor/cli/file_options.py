@@ -93,7 +93,9 @@ class _Notes(logging.Handler):
 
 def note(line: str) -> None:
     """Print to standard error. Text from the data cannot move the cursor."""
-    print("".join(c if c.isprintable() else repr(c)[1:-1] for c in line), file=sys.stderr)
+    from monitor.export.wording import printable
+
+    print(printable(line), file=sys.stderr)
 
 
 def show_notes() -> None:

@@ -141,6 +141,11 @@ def choose_among(sample: Sample, settings: RecordsSettings, label: str | None = 
     return chosen
 
 
+def not_ignored(names: list[str], settings: RecordsSettings) -> list[str]:
+    ignored = {name for pattern in settings.ignore for name in _matching(pattern, names)}
+    return [name for name in names if name not in ignored]
+
+
 def _matching(pattern: str, names: list[str]) -> list[str]:
     """Return the names that are the pattern, lie inside it, or match its wildcards."""
     wanted = fold(pattern).replace("[", "[[]")

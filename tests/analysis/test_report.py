@@ -16,7 +16,6 @@ from monitor.analysis.report.likeness import Alike, look_alikes
 from monitor.simulate import FEATURES, START, Fault, Fleet
 from monitor.types import SECOND, Batch
 from tests.analysis.histories import backtest_of
-from tests.support.chromium import chromium
 
 FAULTS = [Fault(0, "water_hammer", 600, 603), Fault(1, "water_hammer", 700, 703)]
 FAULTS += [Fault(1, "bearing_wear", 900, 960), Fault(2, "frozen_sensor", 800, 900)]
@@ -25,12 +24,6 @@ FAULTS += [Fault(1, "bearing_wear", 900, 960), Fault(2, "frozen_sensor", 800, 90
 @pytest.fixture(scope="module")
 def fleet():
     return Fleet(pumps=3, faults=FAULTS, interval=120 * SECOND).take(1100)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture

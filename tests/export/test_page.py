@@ -12,16 +12,9 @@ from monitor.export.server import serve
 from monitor.simulate import FEATURES, Fault, Fleet
 from monitor.types import SECOND
 from tests.support.boards import Watched, crowd, with_blockage
-from tests.support.chromium import chromium
 
 PHONE = {"width": 375, "height": 740}
 expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture

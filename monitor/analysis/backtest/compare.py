@@ -114,11 +114,12 @@ def _scores(values: Floats, warming: Bools) -> Iterator[tuple[tuple[str, str], F
     fixed.update(usual)
     yield ("Mahalanobis, fixed after warm-up", ""), fixed.distance(values)
 
-    varies = (np.ptp(usual, axis=0) > 0) & (usual.std(axis=0) > 0)
+    span, deviation = np.ptp(usual, axis=0), usual.std(axis=0)
+    varies = (span > 0) & (deviation > 0)
     scaled = {
         "raw": values,
-        "z-scored": (values - fixed.mean) / np.where(varies, usual.std(axis=0), 1),
-        "min-max": (values - usual.min(axis=0)) / np.where(varies, np.ptp(usual, axis=0), 1),
+        "z-scored": (values - fixed.mean) / np.where(varies, deviation, 1),
+        "min-max": (values - usual.min(axis=0)) / np.where(varies, span, 1),
     }
     for scaling, points in scaled.items():
         centre = points[warming].mean(axis=0, keepdims=True)

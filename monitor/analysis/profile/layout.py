@@ -13,7 +13,7 @@ from monitor.analysis.profile.sources import RawRows, Source
 from monitor.analysis.profile.table import Column, combined, determines
 from monitor.analysis.terminal import counted
 from monitor.errors import MonitorError
-from monitor.records.features import _matching, listed
+from monitor.records.features import listed, not_ignored
 from monitor.records.formats import format_for
 from monitor.records.guess import guess_settings
 from monitor.records.mapping import compose, text_fields
@@ -64,8 +64,7 @@ def find_layout(source: Source, given: RecordsSettings) -> tuple[Layout, Series]
             f"{source.name} has {'only ' * bool(len(raw))}{counted(len(raw), 'record')}. "
             f"A profile needs at least {_FEWEST_ROWS}, and some thousands to find counters and modes"
         )
-    ignored = {name for pattern in given.ignore for name in _matching(pattern, list(raw.found))}
-    columns = [raw.column(name) for name in raw.found if name not in ignored]
+    columns = [raw.column(name) for name in not_ignored(list(raw.found), given)]
 
     def unclaimed() -> list[Column]:
         settings = layout.settings()
@@ -227,10 +226,9 @@ def _find_window(series: Series, tags: Longs, layout: Layout) -> None:
         if not (is_sparse or layout.settings().assemble):
             return
     intervals = [np.median(gaps) for rows in sensors if len(gaps := _gaps(key[rows], time[rows]))]
-    window = max(float(f"{min(intervals, default=1e9) / _MILLISECOND:.2g}"), 1.0)
     # Two digits would turn 15 minutes into 900 s, as it should, but 6 hours into 22,000 s.
     exact = float(min(intervals, default=1e9)) / _MILLISECOND
-    window = exact if exact % 1000 == 0 else window
+    window = exact if exact % 1000 == 0 else max(float(f"{exact:.2g}"), 1.0)
     layout.found["assemble"] = {"window": _duration(window)}
     order = np.argsort(key, kind="stable")
     runs = np.split(time[order], np.flatnonzero(np.diff(key[order])) + 1)

@@ -14,7 +14,7 @@ from monitor.analysis.profile.sources import Source
 from monitor.analysis.profile.table import Column, Table, combined, determines
 from monitor.analysis.terminal import counted, percent
 from monitor.errors import MonitorError
-from monitor.records.features import _matching, listed
+from monitor.records.features import listed, not_ignored
 from monitor.records.fields import factorize
 from monitor.records.mapping import compose
 from monitor.records.rows import RowBuilder
@@ -126,8 +126,7 @@ def _assembled(source: Source, layout: Layout, series: Series) -> Table:
         numbers = np.bincount(tags.codes[np.isfinite(values[:, 0])] + 1, minlength=len(tags.names) + 1)[1:]
         words = np.bincount(tags.codes[list(problems)] + 1, minlength=len(tags.names) + 1)[1:]
         names = [name for name, is_numeric in zip(tags.names, numbers > words, strict=True) if is_numeric]
-        ignored = {name for pattern in settings.ignore for name in _matching(pattern, names)}
-        names = [name for name in names if name not in ignored]
+        names = not_ignored(names, settings)
     else:
         names = [column.name for column in series.columns if column.texts is None and column.distinct]
     names = [each.field for each in settings.inputs()] if settings.features else names

@@ -49,12 +49,12 @@ class FileSource(ExitStack):
     @cached_property
     def sample(self) -> Sample:
         """The fields in the first rows of the first file, with their values."""
-        return self.reader.sample
+        return self._reader.sample
 
     @property
     def sample_messages(self) -> Messages | None:
         """The first payloads, unless the file is a table."""
-        return self.reader.sample_messages if isinstance(self.reader, Lines) else None
+        return self._reader.sample_messages if isinstance(self._reader, Lines) else None
 
     @cached_property
     def settings(self) -> RecordsSettings:
@@ -67,7 +67,7 @@ class FileSource(ExitStack):
         """The share that has been read, where it can be known."""
         if self.is_pipe:
             return None
-        share = self.reader.progress if isinstance(self.reader, Parquet) else self._input.progress
+        share = self._reader.progress if isinstance(self._reader, Parquet) else self._input.progress
         done = sum(self._sizes[: self._done]) + share * self._sizes[self._done]
         return done / max(sum(self._sizes), 1)
 
@@ -77,16 +77,16 @@ class FileSource(ExitStack):
             if at:
                 self._open(path)
                 self._done = at
-            for batch in self.reader.batches(settings, self._label, first_position + self.rows):
+            for batch in self._reader.batches(settings, self._label, first_position + self.rows):
                 self.rows = int(batch.position[-1]) + 1 - first_position
                 yield batch
 
     def _open(self, path: Path) -> None:
         self._current.close()
         self._input = self._current.enter_context(Input(path))
-        self.reader = _reader_for(self._input, self._given, self._sample_rows)
-        if self._input.can_reopen and isinstance(self.reader, Table):
-            self.reader.reopen = lambda: _opened(path, self._given)
+        self._reader = _reader_for(self._input, self._given, self._sample_rows)
+        if self._input.can_reopen and isinstance(self._reader, Table):
+            self._reader.reopen = lambda: _opened(path, self._given)
 
 
 @contextmanager
