@@ -4,12 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from monitor.core.types import Status
     from monitor.detector import Detector
     from monitor.model.gaussian import Gaussian
 
-__all__ = ["Detector", "Gaussian"]
+__all__ = ["Detector", "Gaussian", "Status"]
 
-_HOMES = {"Detector": "monitor.detector", "Gaussian": "monitor.model.gaussian"}
+_HOMES = {
+    "Detector": "monitor.detector",
+    "Gaussian": "monitor.model.gaussian",
+    "Status": "monitor.core.types",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from monitor.core.types import Batch, Result, Scores
 from monitor.detect.engine import Engine
 from monitor.detect.settings import DetectorSettings
 from monitor.frames import Columns
 from monitor.state.archive import archive_of, models_in, read_archive, require_shape, write_archive
 from monitor.state.snapshot import Archive, Shape
-from monitor.types import Batch, Result, Scores
 
 _Pickled = tuple[DetectorSettings, str, tuple[str, ...] | None, Archive | None]
 

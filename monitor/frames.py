@@ -6,10 +6,10 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from monitor.core.types import Codes, Floats, Longs
 from monitor.records.cells import text
 from monitor.records.features import listed
 from monitor.records.fields import Texts, factorize
-from monitor.types import Codes, Floats, Longs
 
 
 class Columns:

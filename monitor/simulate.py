@@ -18,8 +18,8 @@ from typing import Literal, get_args
 import msgspec
 import numpy as np
 
-from monitor.model.compiled import entry
-from monitor.types import SECOND, Batch, Floats
+from monitor.core.types import SECOND, Batch, Floats
+from monitor.jit.compiled import entry
 
 FEATURES = ("speed", "flow", "pressure", "current", "vibration", "temperature")
 """In rpm, m³/h, bar, A, mm/s and °C."""

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from monitor import Detector
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 from monitor.simulate import FEATURES, Fault, Fleet
 from tests.analysis.histories import command
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from river import anomaly, checks, compose, preprocessing
 
 from monitor import Detector
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 from monitor.river import Mahalanobis
 from monitor.simulate import FEATURES, Fault, Fleet
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from monitor.core.types import Floats
 from monitor.detect.sensors import LARGEST_VALUE
-from monitor.types import Floats
 
 
 def bounded(values: Floats) -> Floats:

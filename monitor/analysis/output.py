@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 from monitor.records.files.output import refuse_to_overwrite
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
 
-from monitor.export.wording import printable
+from monitor.core.text import printable
 
 _WIDEST_NAME = 60
 

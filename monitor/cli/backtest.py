@@ -9,7 +9,7 @@ import typer
 
 from monitor.cli import file_options as options
 from monitor.cli import topic_options
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 
 if TYPE_CHECKING:
     from monitor.analysis.backtest.run import History
@@ -98,8 +98,8 @@ def backtest(
 @contextmanager
 def _files(files: list[Path], records: "RecordsSettings", label: str | None) -> Iterator["History"]:
     from monitor.analysis.backtest.run import History
+    from monitor.core.types import Batch
     from monitor.records.files.source import FileSource
-    from monitor.types import Batch
 
     # A report gets passed around, so it names no folder.
     name = ", ".join(path.name for path in files[:3]) + f" and {len(files) - 3} more" * (len(files) > 3)
@@ -126,7 +126,7 @@ def _topic(
     from time import time_ns
 
     from monitor.analysis.backtest.topic import history_of, time_range
-    from monitor.stream.history import read_stretches, stretches_of
+    from monitor.stream.client.history import read_stretches, stretches_of
 
     start, end = time_range(since, until, records, time_ns())
     with topic_options.connected(kafka) as (client, admin):

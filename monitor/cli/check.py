@@ -11,7 +11,7 @@ def check(
     config: Annotated[Path | None, typer.Option("--config", "-c", help="The same, as for run.")] = None,
 ) -> None:
     """Report every mistake in a config file. Needs no broker."""
-    from monitor.settings import load_settings
+    from monitor.config.settings import load_settings
 
     if not (path := file or config):
         raise typer.BadParameter("name the config file")

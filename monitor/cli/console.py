@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from monitor.cli.logs import configure_logs
-from monitor.config_file import read_config
-from monitor.errors import MonitorError
-from monitor.export.wording import printable
-from monitor.settings import Settings
+from monitor.config.file import read_config
+from monitor.config.settings import Settings
+from monitor.core.command import Verb
+from monitor.core.errors import MonitorError
+from monitor.core.text import printable
 from monitor.state.archive import models_in, read_archive, write_archive
-from monitor.stream.commands import Verb
-from monitor.stream.remote import Answer, Remote
+from monitor.stream.control.remote import Answer, Remote
 
 _NAMED = 10
 

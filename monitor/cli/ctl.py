@@ -8,7 +8,7 @@ import typer
 
 if TYPE_CHECKING:
     from monitor.cli.console import Console
-    from monitor.stream.commands import Verb
+    from monitor.core.command import Verb
 
 app = typer.Typer(help="Inspect or change a running monitor.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -84,7 +84,7 @@ def mute(
     """Stop notifications for a period. Scoring goes on."""
     import time
 
-    from monitor.section import parse_duration
+    from monitor.config.section import parse_duration
 
     try:
         seconds = parse_duration(period)

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 
 if TYPE_CHECKING:
+    from monitor.config.settings import FileSettings
     from monitor.records.files.source import FileSource
-    from monitor.settings import FileSettings
 
 
 def _option(help: str, metavar: str | None = None, *names: str) -> Any:
@@ -51,7 +51,7 @@ def file_settings(config: Path | None, **options: Any) -> "FileSettings":
     """Return the config's settings, or the defaults, with the options that were given laid over them."""
     from pydantic import ValidationError
 
-    from monitor.settings import FileSettings, load_settings
+    from monitor.config.settings import FileSettings, load_settings
 
     settings = load_settings(config, live=False) if config else FileSettings()
     changes: dict[str, Any] = {}
@@ -93,7 +93,7 @@ class _Notes(logging.Handler):
 
 def note(line: str) -> None:
     """Print to standard error. Text from the data cannot move the cursor."""
-    from monitor.export.wording import printable
+    from monitor.core.text import printable
 
     print(printable(line), file=sys.stderr)
 

@@ -7,11 +7,11 @@ import typer
 
 from monitor.cli import file_options as options
 from monitor.cli import topic_options
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 
 if TYPE_CHECKING:
     from monitor.analysis.profile.sources import Source
-    from monitor.settings import FileSettings
+    from monitor.config.settings import FileSettings
     from monitor.stream.settings import KafkaSettings
 
 _FILE = "A file of records. Without one, the topic is sampled."
@@ -87,7 +87,7 @@ def init(
 
 def _sample_of(kafka: "KafkaSettings") -> "Source":
     from monitor.analysis.profile.sources import Payloads, most_messages
-    from monitor.stream.history import sample_topic
+    from monitor.stream.client.history import sample_topic
 
     with topic_options.connected(kafka) as (client, admin):
         if not (taste := sample_topic(client, admin, kafka.topic, 200, newest=True)):

@@ -4,7 +4,7 @@ import json
 import logging
 import time
 
-from monitor.export.wording import printable
+from monitor.core.text import printable
 
 
 class _Plain(logging.Formatter):

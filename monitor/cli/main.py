@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from monitor.cli import backtest, check, ctl, demo, init, run, score
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 
 app = typer.Typer(
     help="Watch sensor records, and alert when a machine stops behaving like itself.",

@@ -4,30 +4,30 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from monitor.export.board import Board, Deliveries
-from monitor.export.notify.alertmanager import Alertmanager
-from monitor.export.notify.courier import Courier, Receiver
-from monitor.export.notify.links import Links
-from monitor.export.notify.webhook import Webhook
-from monitor.settings import Settings
+from monitor.config.settings import Settings
+from monitor.export.registry import Deliveries, StatusRegistry
+from monitor.notify.alertmanager import Alertmanager
+from monitor.notify.dispatcher import Dispatcher, Receiver
+from monitor.notify.links import Links
+from monitor.notify.webhook import Webhook
 from monitor.stream.alert_feed import AlertFeed
-from monitor.stream.connect import connect
+from monitor.stream.client.connect import connect
 
 
 @contextmanager
-def notifying(settings: Settings, board: Board) -> Iterator[None]:
-    """Enter it once the board is served, since notifications link to its page."""
-    notify, links = settings.notify, Links(board.url, settings.notify.link)
+def notifying(settings: Settings, registry: StatusRegistry) -> Iterator[None]:
+    """Enter it once the status registry is served, since notifications link to its page."""
+    notify, links = settings.notify, Links(registry.url, settings.notify.link)
     receivers: dict[str, Receiver] = {}
     if notify.alertmanager:
-        deliveries = board.deliveries["alertmanager"] = Deliveries()
+        deliveries = registry.deliveries["alertmanager"] = Deliveries()
         receivers["alertmanager"] = Alertmanager(notify.alertmanager, links, deliveries, time.time_ns())
     if notify.webhook:
-        deliveries = board.deliveries["webhook"] = Deliveries()
+        deliveries = registry.deliveries["webhook"] = Deliveries()
         receivers["webhook"] = Webhook(notify.webhook, links, deliveries)
-    with ExitStack() as couriers:
+    with ExitStack() as dispatchers:
         for name, receiver in receivers.items():
             group = f"{settings.name}.notify.{name}"
             feed = AlertFeed(connect(settings.kafka), settings.name, settings.topics.alerts, group)
-            couriers.enter_context(Courier(name, feed, receiver, board))
+            dispatchers.enter_context(Dispatcher(name, feed, receiver, registry))
         yield

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from monitor.cli import file_options as options
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 
 if TYPE_CHECKING:
-    from monitor.settings import FileSettings
-    from monitor.types import Result
+    from monitor.config.settings import FileSettings
+    from monitor.core.types import Result
 
 _FILES = "CSV, JSON Lines, line protocol, Parquet or xlsx, read in turn as one stream. - is standard input."
 _OUTPUT = "A .csv, .jsonl or .parquet file. Default: CSV on standard output."
@@ -74,13 +74,13 @@ def _spare_the_processor() -> None:
 
 def _score(files: list[Path], output: Path | None, settings: "FileSettings", state: Path | None) -> None:
     from monitor.cli.score_summary import Summary
-    from monitor.pipeline import Pipeline
+    from monitor.pipeline.file import load_state, save_state
+    from monitor.pipeline.pipeline import Pipeline
+    from monitor.pipeline.snapshots import with_stored_features
     from monitor.records.files.output import kind_of, table_writer
     from monitor.records.files.source import FileSource
     from monitor.records.table import score_table
     from monitor.state.archive import read_archive
-    from monitor.state.file import load_state, save_state
-    from monitor.state.keys import with_stored_features
 
     records, kind, summary = settings.records, kind_of(output), Summary()
     resumed = state if state and state.exists() else None

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from heapq import nlargest
 
-from monitor.errors import MonitorError
-from monitor.pipeline import Pipeline
-from monitor.types import Alert, Result, Status, rfc3339
-from monitor.views import Tally
+from monitor.core.errors import MonitorError
+from monitor.core.types import Alert, Result, Status, rfc3339
+from monitor.core.views import Tally
+from monitor.pipeline.pipeline import Pipeline
 
 _LISTED = 10
 
@@ -54,7 +54,7 @@ class Summary:
         ]
         if (waiting := rows - sum(records)) > 0:
             counts.append(f"{waiting:,} kept for rows that the next run completes")
-        keys = _counted(len(pipeline.roster.slots), "key")
+        keys = _counted(len(pipeline.registry.slots), "key")
         yield f"{_counted(rows, 'record')} of {keys}: {', '.join(counts) or 'none'}."
         for status, example in self._examples.items():
             yield f"Rejected {self._tally.rejections[status]:,} as {status.label}. The first is {example}"

@@ -13,25 +13,29 @@ from pathlib import Path
 
 from monitor.cli.logs import configure_logs
 from monitor.cli.notifying import notifying
-from monitor.errors import MonitorError
-from monitor.export.board import Board
+from monitor.config.settings import Settings, load_settings
+from monitor.core.errors import MonitorError
+from monitor.export.registry import StatusRegistry
 from monitor.export.server import serve
-from monitor.settings import Settings, load_settings
-from monitor.stream.worker import Worker, open_post
+from monitor.stream.runtime.worker import Worker, open_context
 
 log = logging.getLogger(__name__)
 
 
 def serve_monitor(
-    settings: Settings, stop: threading.Event, board: Board | None = None, number: int = 0, workers: int = 1
+    settings: Settings,
+    stop: threading.Event,
+    registry: StatusRegistry | None = None,
+    number: int = 0,
+    workers: int = 1,
 ) -> None:
-    """Run one worker until `stop` is set. A caller that brings a board serves it too."""
+    """Run one worker until `stop` is set. A caller that brings a status registry serves it too."""
     with ExitStack() as stack:
-        if board is None:
-            board = Board(settings.name, settings.http)
-            log.info("Serving %s", stack.enter_context(serve(board, settings.http, number, workers)))
-        worker = Worker(open_post(settings, board))
-        stack.enter_context(notifying(settings, board))
+        if registry is None:
+            registry = StatusRegistry(settings.name, settings.http)
+            log.info("Serving %s", stack.enter_context(serve(registry, settings.http, number, workers)))
+        worker = Worker(open_context(settings, registry))
+        stack.enter_context(notifying(settings, registry))
         worker.run(stop)
     log.info("Stopped.")
 

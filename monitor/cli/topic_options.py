@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 
 if TYPE_CHECKING:
-    from monitor.stream.port import Admin, Client
+    from monitor.stream.client.port import Admin, Client
     from monitor.stream.settings import KafkaSettings
 
 LOCAL_BROKER = "127.0.0.1:9092"
@@ -26,9 +26,9 @@ def kafka_settings(config: Path | None, topic: str | None, servers: str | None) 
     """Return the config's `kafka:` section, with the options that were given laid over it."""
     from pydantic import ValidationError
 
-    from monitor.config_file import read_config
-    from monitor.section import Section
-    from monitor.settings import Settings
+    from monitor.config.file import read_config
+    from monitor.config.section import Section
+    from monitor.config.settings import Settings
     from monitor.stream.settings import KafkaSettings
 
     class OnlyKafka(Section):
@@ -55,7 +55,7 @@ def kafka_settings(config: Path | None, topic: str | None, servers: str | None) 
 def connected(kafka: "KafkaSettings") -> Iterator[tuple["Client", "Admin"]]:
     import logging
 
-    from monitor.stream.connect import connect, first_contact
+    from monitor.stream.client.connect import connect, first_contact
 
     # The client logs every retry, and the error at the end says the same once.
     logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)

@@ -14,9 +14,9 @@ from monitor.detect.allowance import rebuild_views
 from monitor.detect.layouts import AdaptiveModel, Limit, Rules, Work
 from monitor.detect.smoothing import DRIFT_STRIDE, DRIFT_WEIGHT
 from monitor.detect.tails import calibrate, follow, height
+from monitor.jit.compiled import inlined, kernel
+from monitor.jit.lanes import LANES, Vector, larger, load, smaller, store, where
 from monitor.model.blame import MOVED_CONSTANT, blame, to_shares
-from monitor.model.compiled import inlined, kernel
-from monitor.model.lanes import LANES, Vector, larger, load, smaller, store, where
 from monitor.model.limits import contrast, f_quantile, typical
 from monitor.model.matrix import copy, dot, multiply
 from monitor.model.moments import Deviation, Moments, effective_count, learn, measure

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.core.types import NO_TIME, Alert, Batch, Blame, Kind, Severity, incident_id
 from monitor.detect import layouts
-from monitor.types import NO_TIME, Alert, Batch, Blame, Kind, Severity, incident_id
 
 PROCESS = -1
 """Stands where a sensor alert has the index of its feature."""

@@ -13,8 +13,8 @@ from monitor.detect.layouts import AdaptiveModel, Rules, Work
 from monitor.detect.sensors import least_variance
 from monitor.detect.smoothing import WHITE_DRIFT
 from monitor.detect.warmup import own_variance
-from monitor.model.compiled import inlined, kernel
-from monitor.model.lanes import Matrix, at
+from monitor.jit.compiled import inlined, kernel
+from monitor.jit.lanes import Matrix, at
 from monitor.model.matrix import dot, mirror, multiply
 from monitor.model.moments import Moments, divisor, effective_count, rebuild, rescale, variance
 

@@ -20,10 +20,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from monitor.core.errors import MonitorError
+from monitor.core.types import Alert, Blame, Severity
 from monitor.detect.alerts import MOST_BLAMED, PROCESS, OpenAlerts
 from monitor.detect.store import NO_MODE, Store
-from monitor.errors import MonitorError
-from monitor.types import Alert, Blame, Severity
 
 _HEAD = struct.Struct("<BBHI")
 _ALERT_BYTES, _BLAME_BYTES, _MODE_BYTES = 200, 90, 1600

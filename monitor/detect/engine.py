@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.core.types import NO_TIME, Alert, Batch, Codes, Scores
+from monitor.core.views import MODEL_STATES, KeyDetail, Overview
 from monitor.detect import kernel, layouts
 from monitor.detect.alerts import OpenAlerts, number
 from monitor.detect.dump import Dumps
 from monitor.detect.rules import kernel_constants, model_layout
 from monitor.detect.settings import DetectorSettings
 from monitor.detect.store import NO_MODE, Store
-from monitor.types import NO_TIME, Alert, Batch, Codes, Scores
-from monitor.views import MODEL_STATES, KeyDetail, Overview
 
 _NOTHING_HELD = np.zeros((0, 0), np.bool_)
 

@@ -6,9 +6,9 @@ coming. It is capped, so an incident of any length closes soon after the data re
 
 import math
 
+from monitor.core.types import NO_TIME
 from monitor.detect.layouts import CRITICAL, NEW_NORMAL, OPENED, RECOVERED, WARNING, Key, Model, Rules, Work
-from monitor.model.compiled import inlined, kernel
-from monitor.types import NO_TIME
+from monitor.jit.compiled import inlined, kernel
 
 NEUTRAL_SCORE = 0.75
 """A higher score adds evidence, and a lower one takes some away. The adaptive method learns only those."""

@@ -2,6 +2,7 @@
 
 import math
 
+from monitor.core.types import Bools, Bytes, Codes, Floats, Longs, Status
 from monitor.detect.adaptive import absorb, blame_views, judge
 from monitor.detect.allowance import is_green
 from monitor.detect.incidents import NEUTRAL_SCORE, close, keep_time, weigh
@@ -29,12 +30,11 @@ from monitor.detect.plain import measure_level, score_level
 from monitor.detect.renewal import begin_renewal, recentre, settle
 from monitor.detect.sensors import screen
 from monitor.detect.warmup import admit, gather
+from monitor.jit.compiled import entry, inlined, kernel
+from monitor.jit.lanes import LANES, Vector, load, row_of, spread, total
 from monitor.model.blame import blame
-from monitor.model.compiled import entry, inlined, kernel
-from monitor.model.lanes import LANES, Vector, load, row_of, spread, total
 from monitor.model.matrix import copy, fill
 from monitor.model.moments import learn
-from monitor.types import Bools, Bytes, Codes, Floats, Longs, Status
 
 SCORED, WARMING, NO_VALUES = int(Status.SCORED), int(Status.WARMING), int(Status.NO_VALUES)
 LARGEST_SCORE = 1e300

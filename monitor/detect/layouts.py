@@ -1,7 +1,7 @@
 """The rows that the kernels work on. `Key`, `Model` and `AdaptiveModel` are stored: see `dump.py`."""
 
-from monitor.model.lanes import Matrix, Vector
-from monitor.model.layout import Layout
+from monitor.jit.lanes import Matrix, Vector
+from monitor.jit.layout import Layout
 from monitor.model.moments import Deviation, Moments
 
 WARNING, CRITICAL = 1, 2

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from monitor.core.types import NO_TIME, Status
 from monitor.detect import kernel, layouts
 from monitor.detect.rules import kernel_constants, model_layout
 from monitor.detect.settings import DetectorSettings
 from monitor.detect.store import Rows
-from monitor.types import NO_TIME, Status
 
 _FIT_TO_SCORE = int(Status.SCORED)
 

@@ -3,9 +3,9 @@
 import math
 
 from monitor.detect.layouts import Model, Rules, Work
+from monitor.jit.compiled import inlined, kernel
+from monitor.jit.lanes import Vector
 from monitor.model.blame import MOVED_CONSTANT
-from monitor.model.compiled import inlined, kernel
-from monitor.model.lanes import Vector
 from monitor.model.limits import contrast, f_quantile, typical
 from monitor.model.moments import effective_count, measure, rebuild, rescale, variance
 

@@ -7,7 +7,7 @@ new correlations get in as well.
 
 from monitor.detect.layouts import AdaptiveModel, Rules, Work
 from monitor.detect.smoothing import DRIFT_STRIDE
-from monitor.model.compiled import kernel
+from monitor.jit.compiled import kernel
 from monitor.model.matrix import fill
 from monitor.model.moments import effective_count, lighten
 

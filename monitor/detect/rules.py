@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from monitor.core.errors import MonitorError
+from monitor.core.types import MAX_FEATURES, Floats
 from monitor.detect.layouts import AdaptiveModel, Model, Rules, Work
 from monitor.detect.settings import DetectorSettings, default_warmup, parse_patience
-from monitor.errors import MonitorError
-from monitor.model.layout import Layout
+from monitor.jit.layout import Layout
 from monitor.model.limits import quantile_table
-from monitor.types import MAX_FEATURES, Floats
 
 DEFAULT_HALF_LIFE = 20_000
 

@@ -7,8 +7,8 @@ ever did before. One that has hardly ever changed is a constant, and one that ne
 import math
 
 from monitor.detect.layouts import FROZEN, MISSING, OUT_OF_RANGE, Key, Model, Rules, Work
-from monitor.model.compiled import inlined, kernel
-from monitor.model.lanes import LANES, Lanes, larger, load, smaller, spread, store, total, where
+from monitor.jit.compiled import inlined, kernel
+from monitor.jit.lanes import LANES, Lanes, larger, load, smaller, spread, store, total, where
 from monitor.model.moments import variance
 
 SHORTEST_FAULT = 50

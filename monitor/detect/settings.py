@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from monitor.section import Section, parse_duration
-from monitor.types import SECOND
+from monitor.config.section import Section, parse_duration
+from monitor.core.types import SECOND
 
 Method = Literal["adaptive", "plain"]
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.model.layout import Layout
-from monitor.slots import Slots, with_room
-from monitor.types import MAX_MODES, Batch, Codes, Floats, Status
+from monitor.core.slots import Slots, with_room
+from monitor.core.types import MAX_MODES, Batch, Codes, Floats, Status
+from monitor.jit.layout import Layout
 
 NO_MODE = ""
 

@@ -5,8 +5,8 @@ a step, so it settles where excursions start at that rate. A fault is one excurs
 """
 
 from monitor.detect.layouts import Limit
-from monitor.model.compiled import inlined, kernel
-from monitor.model.lanes import Vector
+from monitor.jit.compiled import inlined, kernel
+from monitor.jit.lanes import Vector
 from monitor.model.limits import f_quantile, typical
 
 STEP = 0.13

@@ -7,8 +7,8 @@ leave out its highest and its lowest reading, so they give a scale that no singl
 
 from monitor.detect.layouts import AdaptiveModel, Model, Rules, Work, as_adaptive, as_model
 from monitor.detect.smoothing import DRIFT_WEIGHT, WHITE_DRIFT
-from monitor.model.compiled import inlined, kernel
-from monitor.model.lanes import LANES, Vector, larger, load, smaller, store, where
+from monitor.jit.compiled import inlined, kernel
+from monitor.jit.lanes import LANES, Vector, larger, load, smaller, store, where
 from monitor.model.moments import restart_feature
 
 FIRST_READINGS = 8

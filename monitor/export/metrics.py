@@ -1,4 +1,4 @@
-"""The Prometheus metrics, read off the board at scrape time. docs/metrics.md describes each one."""
+"""The Prometheus metrics, read off the status registry at scrape time. docs/metrics.md describes each one."""
 
 import time
 from collections import Counter
@@ -13,10 +13,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from monitor.export.board import Board, Histogram
+from monitor.core.types import NO_TIME, SECOND, Alert, Kind, Outcome, Severity, Status
+from monitor.core.views import MODEL_STATES
+from monitor.export.registry import Histogram, StatusRegistry
 from monitor.export.wording import blamed, each_severity, sensor, worst_first
-from monitor.types import NO_TIME, SECOND, Alert, Kind, Outcome, Severity, Status
-from monitor.views import MODEL_STATES
 
 PREFIX = "outlier_monitor_"
 _SEVERITY = attrgetter("severity")
@@ -24,39 +24,39 @@ _SEVERITY = attrgetter("severity")
 Samples = Iterable[tuple[Sequence[str], float]]
 
 
-class BoardCollector(Collector):
-    def __init__(self, board: Board) -> None:
-        self._board = board
+class StatusCollector(Collector):
+    def __init__(self, registry: StatusRegistry) -> None:
+        self._registry = registry
         self._version = version("outlier-monitor")
 
     def collect(self) -> list[Metric]:
-        board, now = self._board, time.time_ns()
+        registry, now = self._registry, time.time_ns()
         metrics = list(self._health())
         # A loop that is stuck while holding the lock must still be seen to be stuck.
-        if board.lock.acquire(timeout=5):
+        if registry.lock.acquire(timeout=5):
             try:
-                incidents = board.open_incidents()
+                incidents = registry.open_incidents()
                 metrics += [*self._records(), *self._models(), *self._keys(incidents, now)]
                 metrics += self._incidents(incidents, now)
             finally:
-                board.lock.release()
+                registry.lock.release()
         return metrics
 
     def _health(self) -> Iterator[Metric]:
-        board, vitals = self._board, self._board.vitals
-        state, _ = board.health()
+        registry, vitals = self._registry, self._registry.vitals
+        state, _ = registry.health()
         yield self._gauge("build_info", "Always 1.", [([self._version], 1)], "version")
-        yield self._gauge("page_info", "Always 1. The status page's address.", [([board.url], 1)], "url")
+        yield self._gauge("page_info", "Always 1. The status page's address.", [([registry.url], 1)], "url")
         yield self._gauge("healthy", "1 while the loop makes progress.", state != "stalled")
         yield self._gauge("consuming", "1 while the worker is reading records.", state == "ok")
-        last: Samples = [([], board.last_record_at / SECOND)] if board.last_record_at else []
+        last: Samples = [([], registry.last_record_at / SECOND)] if registry.last_record_at else []
         yield self._gauge("last_record_timestamp_seconds", "When the worker last read a record.", last)
         yield self._counter("commits", "Transactions committed.", vitals.commits)
         yield self._counter("commit_failures", "Transactions that failed.", vitals.commit_failures)
         yield self._counter("state_written_bytes", "Snapshot bytes written.", vitals.state_bytes_written)
         yield self._counter("lost_records", "Records that retention deleted unread.", vitals.records_lost)
         yield self._counter("expired_keys", "Keys forgotten for being idle.", vitals.keys_expired)
-        receivers = list(board.deliveries.items())
+        receivers = list(registry.deliveries.items())
         sent = [([name], deliveries.sent) for name, deliveries in receivers]
         failures = [([name], deliveries.failures) for name, deliveries in receivers]
         failing = [([name], deliveries.failing) for name, deliveries in receivers]
@@ -69,7 +69,7 @@ class BoardCollector(Collector):
         )
 
     def _records(self) -> Iterator[Metric]:
-        board, tally = self._board, self._board.vitals.tally
+        registry, tally = self._registry, self._registry.vitals.tally
         outcomes = [
             ([outcome], sum(tally.records[status] for status in Status if status.outcome == outcome))
             for outcome in get_args(Outcome)
@@ -78,21 +78,21 @@ class BoardCollector(Collector):
         refusals = [
             ([status.label], tally.rejections[status]) for status in Status if status.outcome == "rejected"
         ]
-        lags = [([topic, str(partition)], lag) for (topic, partition), lag in board.vitals.lag.items()]
+        lags = [([topic, str(partition)], lag) for (topic, partition), lag in registry.vitals.lag.items()]
         yield self._counter("records", "Input records, each counted once.", outcomes, "outcome")
         yield self._counter("skips", "Records left out on purpose.", skips, "reason")
         yield self._counter("rejections", "Records, or rows of them, that were refused.", refusals, "reason")
-        yield self._counter("outliers", "Rows that scored above 1.", board.outliers)
+        yield self._counter("outliers", "Rows that scored above 1.", registry.outliers)
         yield self._gauge("lag_records", "Records not yet read.", lags, "topic", "partition")
-        yield self._histogram("score", "Scores. Above 1 is an outlier.", board.scores)
+        yield self._histogram("score", "Scores. Above 1 is an outlier.", registry.scores)
         yield self._histogram(
-            "batch_duration_seconds", "Time to decode and score a batch.", board.batch_seconds
+            "batch_duration_seconds", "Time to decode and score a batch.", registry.batch_seconds
         )
 
     def _models(self) -> Iterator[Metric]:
         states = np.zeros(len(MODEL_STATES), np.int64)
         keys, caps = [], []
-        for partition, share in self._board.shares.items():
+        for partition, share in self._registry.shares.items():
             state = share.view.overview().state
             states += np.bincount(state, minlength=len(MODEL_STATES))
             keys.append(([str(partition)], len(state)))
@@ -103,11 +103,11 @@ class BoardCollector(Collector):
         yield self._gauge("max_keys", "Keys that a partition may hold.", caps, "partition")
 
     def _keys(self, incidents: list[Alert], now: int) -> Iterator[Metric]:
-        cap = self._board.settings.max_key_series
+        cap = self._registry.settings.max_key_series
         troubled = [alert.key for alert in incidents]
         candidates: list[tuple[bool, float, float, str]] = []
         scored = 0
-        for share in self._board.shares.values():
+        for share in self._registry.shares.values():
             slots, peaks = share.recents.slots, share.recents.peaks(now)
             scored += len(slots)
             favoured = np.zeros(len(peaks.score), np.bool_)
@@ -128,18 +128,18 @@ class BoardCollector(Collector):
         yield self._gauge("hidden_keys", "Scored keys without series, past the cap.", scored - len(shown))
 
     def _incidents(self, incidents: list[Alert], now: int) -> Iterator[Metric]:
-        board = self._board
+        registry = self._registry
         counts = Counter(map(attrgetter("kind", "severity"), incidents))
         by_class = [(labels, counts[labels]) for labels in product(get_args(Kind), get_args(Severity))]
         yield self._gauge("open_incidents", "Open incidents, muted or not.", by_class, "kind", "severity")
 
-        mutes = board.mutes(now)
+        mutes = registry.mutes(now)
         yield self._gauge("muted_keys", "Keys that are muted.", len(mutes))
         # An incident that opens and resolves between two scrapes must still be seen by one.
-        audible = incidents + board.just_resolved(now)
+        audible = incidents + registry.just_resolved(now)
         if mutes:
             audible = [alert for alert in audible if alert.key not in mutes]
-        shown = worst_first(audible, board.settings.max_key_series)
+        shown = worst_first(audible, registry.settings.max_key_series)
         hidden = Counter(map(_SEVERITY, audible)) - Counter(map(_SEVERITY, shown))
         overflow = [([severity], hidden[severity]) for severity in get_args(Severity)]
         yield self._gauge("hidden_incidents", "Incidents without series, past the cap.", overflow, "severity")
@@ -158,7 +158,9 @@ class BoardCollector(Collector):
         )
 
         latest = {a.key: a for a in sorted(shown, key=lambda a: a.started_at) if a.kind == "process"}
-        blames = [([key, b.name, a.id], b) for key, a in latest.items() for b in blamed(board.freshened(a))]
+        blames = [
+            ([key, b.name, a.id], b) for key, a in latest.items() for b in blamed(registry.freshened(a))
+        ]
         for name, text in (
             ("share", "A blamed feature's part in its key's incident, from 0 to 1."),
             ("value", "A blamed feature's value."),
@@ -177,12 +179,12 @@ class BoardCollector(Collector):
 
     def _filled(self, family: GaugeMetricFamily | CounterMetricFamily, samples: Samples | float) -> Metric:
         for labels, value in samples if isinstance(samples, Iterable) else [((), samples)]:
-            family.add_metric([self._board.name, *labels], float(value))
+            family.add_metric([self._registry.name, *labels], float(value))
         return family
 
     def _histogram(self, name: str, text: str, histogram: Histogram) -> Metric:
         family = HistogramMetricFamily(PREFIX + name, text, labels=["monitor"])
         bounds = map(floatToGoString, [*histogram.bounds, np.inf])
         buckets = list(zip(bounds, histogram.counts.cumsum().tolist(), strict=True))
-        family.add_metric([self._board.name], buckets, histogram.total)
+        family.add_metric([self._registry.name], buckets, histogram.total)
         return family

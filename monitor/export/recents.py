@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.model.compiled import entry
-from monitor.slots import Slots, with_room
-from monitor.types import NO_TIME, SECOND, Codes, Floats, Longs, Result
+from monitor.core.slots import Slots, with_room
+from monitor.core.types import NO_TIME, SECOND, Codes, Floats, Longs, Result
+from monitor.jit.compiled import entry
 
 POINTS = 80
 _LARGEST_POINT = float(np.finfo(np.float32).max)

@@ -17,10 +17,10 @@ from urllib.parse import parse_qsl, urlsplit
 import msgspec
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, ProcessCollector, generate_latest
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 from monitor.export import status
-from monitor.export.board import Board
-from monitor.export.metrics import BoardCollector
+from monitor.export.metrics import StatusCollector
+from monitor.export.registry import StatusRegistry
 from monitor.export.settings import HttpSettings
 
 log = logging.getLogger(__name__)
@@ -50,31 +50,31 @@ class _Server(ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 64
 
-    def __init__(self, board: Board, settings: HttpSettings, port: int, ports: list[int]) -> None:
+    def __init__(self, registry: StatusRegistry, settings: HttpSettings, port: int, ports: list[int]) -> None:
         self.address_family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
         super().__init__((settings.host, port), _Handler)
-        self.board = board
+        self.registry = registry
         self.settings = settings
         self.worker_ports = ports
-        self.registry = CollectorRegistry()
-        self.registry.register(BoardCollector(board))
-        ProcessCollector(registry=self.registry)
+        self.metrics = CollectorRegistry()
+        self.metrics.register(StatusCollector(registry))
+        ProcessCollector(registry=self.metrics)
 
     def reply(self, path: str, query: dict[str, str]) -> Reply:
         if path == "/metrics":
-            return HTTPStatus.OK, CONTENT_TYPE_PLAIN_0_0_4, generate_latest(self.registry)
+            return HTTPStatus.OK, CONTENT_TYPE_PLAIN_0_0_4, generate_latest(self.metrics)
         if path in ("/healthz", "/readyz"):
-            state, explanation = self.board.health()
+            state, explanation = self.registry.health()
             well = state == "ok" or (state == "waiting" and path == "/healthz")
             return _text(HTTPStatus.OK if well else HTTPStatus.SERVICE_UNAVAILABLE, explanation)
         if path == "/api/fleet":
             limit = query.get("limit", "50")
             if not (limit.isdecimal() and len(limit) < 9 and int(limit) <= MAX_ROWS):
                 return _text(HTTPStatus.BAD_REQUEST, f"limit must be a whole number up to {MAX_ROWS}")
-            fleet = status.fleet(self.board, query.get("search", ""), int(limit))
+            fleet = status.fleet(self.registry, query.get("search", ""), int(limit))
             return HTTPStatus.OK, _JSON, msgspec.json.encode(fleet | {"worker_ports": self.worker_ports})
         if path == "/api/key":
-            if detail := status.one_key(self.board, query.get("key", "")):
+            if detail := status.one_key(self.registry, query.get("key", "")):
                 return HTTPStatus.OK, _JSON, msgspec.json.encode(detail)
             return _text(HTTPStatus.NOT_FOUND, "this worker holds no such key")
         if path in _PAGE:
@@ -130,15 +130,17 @@ def _hostname(url: str) -> str:
 
 
 @contextmanager
-def serve(board: Board, settings: HttpSettings, port_offset: int = 0, workers: int = 1) -> Iterator[str]:
-    """Serve the board from a thread, and yield its address.
+def serve(
+    registry: StatusRegistry, settings: HttpSettings, port_offset: int = 0, workers: int = 1
+) -> Iterator[str]:
+    """Serve the status registry from a thread, and yield its address.
 
     Of several workers on one machine, each takes the next port, and their pages link to each other.
     """
     port = settings.port and settings.port + port_offset
     ports = list(range(settings.port, settings.port + workers)) if port and workers > 1 else []
     try:
-        server = _Server(board, settings, port, ports)
+        server = _Server(registry, settings, port, ports)
     except (OSError, OverflowError) as error:
         cause = getattr(error, "strerror", error)
         raise MonitorError(
@@ -146,7 +148,7 @@ def serve(board: Board, settings: HttpSettings, port_offset: int = 0, workers: i
         ) from None
     host = socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.listen.rpartition(":")[0]
     address = f"http://{host}:{server.server_address[1]}"
-    board.url = (settings.external_url or address).rstrip("/")
+    registry.url = (settings.external_url or address).rstrip("/")
     threading.Thread(target=server.serve_forever, args=(0.1,), name="http", daemon=True).start()
     try:
         yield address

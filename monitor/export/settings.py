@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
-from monitor.section import Duration, Section
+from monitor.config.section import Duration, Section
 
 _LISTEN = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})")
 OWN_LABELS = frozenset({"alertname", "monitor", "key", "kind", "sensor", "severity", "incident"})

@@ -6,21 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from monitor.export.board import Board
-from monitor.export.wording import finding, printable, worst_first
-from monitor.types import Alert, rfc3339
-from monitor.views import MODEL_STATES
+from monitor.core.text import printable
+from monitor.core.types import Alert, rfc3339
+from monitor.core.views import MODEL_STATES
+from monitor.export.registry import StatusRegistry
+from monitor.export.wording import finding, worst_first
 
 Json = dict[str, Any]
 
 
-def fleet(board: Board, search: str, limit: int) -> Json:
+def fleet(registry: StatusRegistry, search: str, limit: int) -> Json:
     """Return the monitor's health, and the worst `limit` incidents and keys whose key contains `search`."""
     now, needle = time.time_ns(), search.casefold()
     keys: list[str] = []
     states, records, scores = [np.zeros(0, np.uint8)], [np.zeros(0, np.int64)], [np.zeros(0)]
-    with board.lock:
-        for share in board.shares.values():
+    with registry.lock:
+        for share in registry.shares.values():
             overview = share.view.overview()
             keys += overview.keys
             states.append(overview.state.copy())
@@ -29,10 +30,10 @@ def fleet(board: Board, search: str, limit: int) -> Json:
             scores.append(
                 np.append(share.recents.peaks(now).score, np.nan)[share.recents.slots.find(overview.keys)]
             )
-        incidents, mutes = board.open_incidents(), board.mutes(now)
-        lag = sum(board.vitals.lag.values())
-        read = int(board.vitals.tally.records.sum())
-        rejected = board.vitals.tally.rejections.total()
+        incidents, mutes = registry.open_incidents(), registry.mutes(now)
+        lag = sum(registry.vitals.lag.values())
+        read = int(registry.vitals.tally.records.sum())
+        rejected = registry.vitals.tally.rejections.total()
     state, count, score = np.concatenate(states), np.concatenate(records), np.concatenate(scores)
 
     critical = {alert.key for alert in incidents if alert.severity == "critical"}
@@ -45,20 +46,20 @@ def fleet(board: Board, search: str, limit: int) -> Json:
     calm = ~np.fromiter(map(troubled.__contains__, keys), np.bool_, len(keys))
     shown = matches[np.lexsort((-score[matches], calm[matches]))[:limit]]
     worst = worst_first(found, limit)
-    with board.lock:
-        worst = list(map(board.freshened, worst))
-    health, explanation = board.health()
+    with registry.lock:
+        worst = list(map(registry.freshened, worst))
+    health, explanation = registry.health()
     return {
-        "monitor": board.name,
+        "monitor": registry.name,
         "health": health,
         "explanation": explanation,
         "failing_receivers": [
-            name for name, deliveries in list(board.deliveries.items()) if deliveries.failing
+            name for name, deliveries in list(registry.deliveries.items()) if deliveries.failing
         ],
         "records": read,
         "rejections": rejected,
         "lag": lag,
-        "last_record_at": rfc3339(board.last_record_at),
+        "last_record_at": rfc3339(registry.last_record_at),
         "models": dict(
             zip(MODEL_STATES, np.bincount(state, minlength=len(MODEL_STATES)).tolist(), strict=True)
         ),
@@ -82,12 +83,12 @@ def fleet(board: Board, search: str, limit: int) -> Json:
     }
 
 
-def one_key(board: Board, key: str) -> Json | None:
+def one_key(registry: StatusRegistry, key: str) -> Json | None:
     """Return all that is known of a key, or None if this worker does not hold it."""
-    with board.lock:
-        for partition, share in board.shares.items():
+    with registry.lock:
+        for partition, share in registry.shares.items():
             if detail := share.view.describe(key):
-                mutes = board.mutes(time.time_ns())
+                mutes = registry.mutes(time.time_ns())
                 return {
                     "key": key,
                     "label": printable(key),

@@ -6,19 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from operator import attrgetter
 
-from monitor.types import Alert, Blame
+from monitor.core.text import printable
+from monitor.core.types import Alert, Blame
 
 _NAMED_FEATURES = 3
 _NAMED_SHARE = 0.15
-
-
-def printable(text: str) -> str:
-    r"""Spell out control characters, so that a key cannot break a line or steer a terminal.
-
-    >>> print(printable("pump\n1"))
-    pump\n1
-    """
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def _reading(blame: Blame) -> str:

@@ -4,8 +4,8 @@ Feature i is blamed by reconstruction: (Pe)ᵢ² / Pᵢᵢ is how far d² would 
 xᵢ - (Pe)ᵢ / Pᵢᵢ is the value that would do so. For a fault in one sensor, that sensor always scores highest.
 """
 
-from monitor.model.compiled import kernel
-from monitor.model.lanes import Vector
+from monitor.jit.compiled import kernel
+from monitor.jit.lanes import Vector
 from monitor.model.moments import Deviation, Moments, divisor
 
 MOVED_CONSTANT = 400.0

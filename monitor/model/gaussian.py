@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import fdtrc
 
+from monitor.core.types import Floats
+from monitor.jit.compiled import entry
+from monitor.jit.lanes import Vector, row_of
+from monitor.jit.layout import Layout
 from monitor.model.blame import MOVED_CONSTANT, blame
-from monitor.model.compiled import entry
-from monitor.model.lanes import Vector, row_of
-from monitor.model.layout import Layout
 from monitor.model.moments import Deviation, Moments, measure, rebuild
-from monitor.types import Floats
 
 _KNOWN_EXACTLY = 10**12
 _BLOCK_CELLS = 1 << 16

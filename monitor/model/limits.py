@@ -9,9 +9,9 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import fdtri
 
-from monitor.model.compiled import inlined
-from monitor.model.lanes import Vector, at
-from monitor.types import Floats
+from monitor.core.types import Floats
+from monitor.jit.compiled import inlined
+from monitor.jit.lanes import Vector, at
 
 STEPS = 64
 """A row of the table has F for n-k = 1..STEPS, then for as many steps in 1/(n-k) from there to infinity."""

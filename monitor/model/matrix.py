@@ -2,8 +2,8 @@
 
 import math
 
-from monitor.model.compiled import inlined, kernel
-from monitor.model.lanes import LANES, Matrix, Vector, at, load, spread, store, total
+from monitor.jit.compiled import inlined, kernel
+from monitor.jit.lanes import LANES, Matrix, Vector, at, load, spread, store, total
 
 RIDGE = 1e-9
 """Added to the diagonal of a singular correlation matrix. It is relative, so units never matter."""

@@ -7,9 +7,9 @@ A missing value is NaN. The distance is that of the features present. Learning a
 given those features (the E step of EM), so a gap neither shrinks a variance nor invents a correlation.
 """
 
-from monitor.model.compiled import inlined, kernel
-from monitor.model.lanes import LANES, Matrix, Vector, load, spread, store, total, where
-from monitor.model.layout import Layout
+from monitor.jit.compiled import inlined, kernel
+from monitor.jit.lanes import LANES, Matrix, Vector, load, spread, store, total, where
+from monitor.jit.layout import Layout
 from monitor.model.matrix import add_outer, dot, fill, invert, multiply
 
 REBUILD_EVERY = 512

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from monitor.core.types import NO_TIME, SECOND, Batch, Codes, Status
 from monitor.records import windows
 from monitor.records.expression import Call, inputs_of, walk
 from monitor.records.memory import Memory
 from monitor.records.settings import RecordsSettings
-from monitor.types import NO_TIME, SECOND, Batch, Codes, Status
 
 _AGGREGATES = {"last": windows.LAST, "mean": windows.MEAN, "min": windows.MIN, "max": windows.MAX}
 _STRAY_WINDOWS = 3

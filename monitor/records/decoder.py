@@ -6,16 +6,16 @@ from itertools import chain
 
 import numpy as np
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
+from monitor.core.types import NO_TIME, Batch, Longs, Messages, Status
 from monitor.records.documents import Documents
 from monitor.records.features import choose_among, sample_fields
 from monitor.records.formats import format_for
 from monitor.records.formats.json import Json
 from monitor.records.mapping import Mapping, fields_in, refuse
 from monitor.records.settings import KAFKA_KEY, RecordsSettings
-from monitor.records.shaped import Shape
+from monitor.records.shaped import RowSchema
 from monitor.records.times import LATEST
-from monitor.types import NO_TIME, Batch, Longs, Messages, Status
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class Decoder:
         self._mapping = Mapping(settings, settings.key or KAFKA_KEY, settings.time or form.time, label)
         fields = self._mapping.fields()
         is_simple = type(form) is Json and not settings.rows and not settings.assemble
-        self._shape = Shape(*fields, Json(settings)) if is_simple and Shape.suits(*fields) else None
+        self._shape = RowSchema(*fields, Json(settings)) if is_simple and RowSchema.suits(*fields) else None
 
     def study(self, sample: Messages, source: str) -> None:
         """From a file's first records, settle the order of day and month, and name absent fields."""

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from monitor.core.types import MAX_FEATURES, Messages, Status
 from monitor.records.cells import ABSENT, show
 from monitor.records.fields import CellFields, Texts, factorize
 from monitor.records.formats.base import Format, PayloadError
 from monitor.records.settings import KAFKA_KEY, MEMBER_NAME, ROW_ITSELF, RecordsSettings
-from monitor.types import MAX_FEATURES, Messages, Status
 
 _Row = tuple[Any, ...]
 """Its name in its parent, the row itself, then the objects around it from the inside out."""

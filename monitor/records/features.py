@@ -9,14 +9,14 @@ from fnmatch import fnmatchcase
 from typing import Any
 from unicodedata import normalize
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
+from monitor.core.types import Messages
 from monitor.records.cells import is_flag, is_missing, number
 from monitor.records.documents import Documents
 from monitor.records.expression import Input, inputs_of, parse
 from monitor.records.formats import format_for
 from monitor.records.mapping import compose, text_fields, wanted_rows
 from monitor.records.settings import RecordsSettings
-from monitor.types import Messages
 
 log = logging.getLogger(__name__)
 

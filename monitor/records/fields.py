@@ -9,9 +9,9 @@ from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
+from monitor.core.types import NO_TIME, Bools, Codes, Floats, Longs
 from monitor.records.cells import ABSENT, Absent, number, text
 from monitor.records.times import TimeReader
-from monitor.types import NO_TIME, Bools, Codes, Floats, Longs
 
 Problems = dict[int, str]
 """What is wrong, by row."""

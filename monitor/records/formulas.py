@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from monitor.core.types import NO_TIME, Batch, Bools, Floats
 from monitor.records.expression import Call, Input, Node, inputs_of, walk
 from monitor.records.memory import Memory
 from monitor.records.steps import differentiate
-from monitor.types import NO_TIME, Batch, Bools, Floats
 
 
 def _truth(test: Callable[..., Any]) -> Callable[..., Floats]:

@@ -7,10 +7,10 @@ from typing import Any
 
 from line_protocol_parser import LineFormatError, parse_line
 
+from monitor.core.types import Messages
 from monitor.records.formats.base import PayloadError
 from monitor.records.formats.json import Json
 from monitor.records.settings import RecordsSettings
-from monitor.types import Messages
 
 _MOST_PAYLOADS = 200
 _WINDOW = {"assemble": {"window": "1s"}}

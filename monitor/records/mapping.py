@@ -6,11 +6,11 @@ from functools import cache
 
 import numpy as np
 
+from monitor.core.types import NO_TIME, Batch, Bools, Codes, Floats, Longs, Rejection, Status
 from monitor.records.cells import DECIMAL_ADVICE, show
 from monitor.records.fields import CellFields, Fields, Problems, Texts
 from monitor.records.settings import RecordsSettings
 from monitor.records.times import TimeReader
-from monitor.types import NO_TIME, Batch, Bools, Codes, Floats, Longs, Rejection, Status
 
 MAX_MODE_LENGTH = 64
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")

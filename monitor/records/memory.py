@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from monitor.slots import Slots, with_room
-from monitor.types import Batch, Codes, Status
+from monitor.core.slots import Slots, with_room
+from monitor.core.types import Batch, Codes, Status
 
 
 class Memory:

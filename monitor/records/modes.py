@@ -7,11 +7,11 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from monitor.core.types import NO_TIME, SECOND, Batch, Floats, Status
 from monitor.records.memory import Memory
 from monitor.records.settings import RecordsSettings
 from monitor.records.steps import carry_forward
 from monitor.records.windows import VALUE
-from monitor.types import NO_TIME, SECOND, Batch, Floats, Status
 
 MODE_COLUMN = "$mode"
 _WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]

@@ -9,9 +9,9 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, SecretStr, model_validator
 
+from monitor.config.section import Duration, Section, parse_duration
+from monitor.core.types import MAX_MODES, SECOND
 from monitor.records.expression import parse
-from monitor.section import Duration, Section, parse_duration
-from monitor.types import MAX_MODES, SECOND
 
 MAX_LATE_WINDOWS = 120
 _HELD_WINDOWS = 60

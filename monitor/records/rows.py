@@ -8,7 +8,8 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
+from monitor.core.types import NO_TIME, Batch, Status
 from monitor.records import steps
 from monitor.records.assembly import Assembler
 from monitor.records.expression import Input, parse
@@ -16,7 +17,6 @@ from monitor.records.formulas import Formulas, held
 from monitor.records.memory import Memory
 from monitor.records.modes import MODE_COLUMN, Modes
 from monitor.records.settings import RecordsSettings
-from monitor.types import NO_TIME, Batch, Status
 
 DUMP_VERSION = 1
 _NOT_DUMPED = ("heads", "cells", "idle_since")

@@ -5,7 +5,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from monitor.errors import MonitorError
+from monitor.config.section import Section
+from monitor.core.errors import MonitorError
+from monitor.core.types import MAX_FEATURES
 from monitor.records.expression import Call, Input, Node, inputs_of, is_angle, parse
 from monitor.records.options import (
     Assemble,
@@ -24,8 +26,6 @@ from monitor.records.options import (
     Wildcards,
     Zone,
 )
-from monitor.section import Section
-from monitor.types import MAX_FEATURES
 
 KAFKA_KEY = "$key"
 FILE_NAME = "$file"

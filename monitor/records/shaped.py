@@ -12,14 +12,14 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
+from monitor.core.types import Floats, Messages
 from monitor.records.documents import kafka_keys
 from monitor.records.fields import CellFields, Problems, Texts
 from monitor.records.formats.json import Json
 from monitor.records.settings import KAFKA_KEY
-from monitor.types import Floats, Messages
 
 
-class Shape:
+class RowSchema:
     """A compiled parser for the given fields."""
 
     def __init__(self, numbers: Sequence[str], texts: Sequence[str], form: Json) -> None:
@@ -63,7 +63,7 @@ class Shape:
 
 
 class Shaped(CellFields):
-    def __init__(self, shape: Shape, messages: Messages, rows: list[Any]) -> None:
+    def __init__(self, shape: RowSchema, messages: Messages, rows: list[Any]) -> None:
         self._shape, self._messages, self._rows = shape, messages, rows
 
     def cells(self, name: str) -> Sequence[Any]:

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from monitor.model.compiled import entry
-from monitor.types import NO_TIME, SECOND, Batch, Bools, Bytes, Codes, Floats, Longs, Status
+from monitor.core.types import NO_TIME, SECOND, Batch, Bools, Bytes, Codes, Floats, Longs, Status
+from monitor.jit.compiled import entry
 
 RECENT_ROWS = 128
 """How far back a duplicate is recognised, for each key."""

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from monitor.core.types import NO_TIME, SECOND, Codes, Floats, Longs, Result, Status
 from monitor.records.files.output import spreadsheet_texts
-from monitor.types import NO_TIME, SECOND, Codes, Floats, Longs, Result, Status
 
 _STATUSES = pl.Series([status.label for status in Status])
 

@@ -13,9 +13,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.core.types import NO_TIME, Longs
 from monitor.records.cells import is_missing, show
 from monitor.records.settings import RecordsSettings
-from monitor.types import NO_TIME, Longs
 
 # From 1966 to 2255, so that the difference of any two times fits 64 bits.
 EARLIEST, LATEST = -(10**17), 9 * 10**18

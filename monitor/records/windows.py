@@ -8,8 +8,8 @@ is past its end by the allowed lateness.
 import math
 from typing import NamedTuple
 
-from monitor.model.compiled import entry, inlined, kernel
-from monitor.types import NO_TIME, Bools, Bytes, Codes, Floats, Longs
+from monitor.core.types import NO_TIME, Bools, Bytes, Codes, Floats, Longs
+from monitor.jit.compiled import entry, inlined, kernel
 
 LAST, MEAN, MIN, MAX = range(4)
 # A key's clock. FLOOR is the first window that still takes readings, and FLUSHED one beyond it that does not.

@@ -4,7 +4,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 from monitor.state.snapshot import Archive, KeySnapshot, Shape, seal, unseal
 
 

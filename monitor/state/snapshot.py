@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 
 VERSION = 1
 _MAGIC = b"OMS"

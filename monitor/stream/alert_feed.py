@@ -10,12 +10,20 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from monitor.alert_json import decode_alert
-from monitor.errors import MonitorError
-from monitor.stream.group import Group
-from monitor.stream.port import CALL_SECONDS, Admin, Bookmark, Client, KafkaTrouble, Place, Reader
-from monitor.stream.watchdog import Answer, discard, within
-from monitor.types import Alert, Messages
+from monitor.core.alert_json import decode_alert
+from monitor.core.errors import MonitorError
+from monitor.core.types import Alert, Messages
+from monitor.stream.client.group import Group
+from monitor.stream.client.port import (
+    CALL_SECONDS,
+    Admin,
+    Client,
+    CommittedOffset,
+    KafkaTrouble,
+    Reader,
+    TopicPartition,
+)
+from monitor.stream.client.watchdog import Answer, discard, within
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +50,7 @@ class _Backlog:
 
 
 class AlertFeed:
-    """Implements `courier.Feed`. It connects when it is read, and again after any failure."""
+    """Implements `dispatcher.Feed`. It connects when it is read, and again after any failure."""
 
     def __init__(self, client: Client, monitor: str, topic: str, group: str) -> None:
         self._client, self._monitor, self._topic, self._name = client, monitor, topic, group
@@ -107,20 +115,20 @@ class AlertFeed:
             self._backlogs |= self._ask(lambda admin: self._resume(admin, gained))
 
     def _resume(self, admin: Admin, leases: dict[int, int]) -> dict[int, _Backlog]:
-        places = [(self._topic, partition) for partition in leases]
-        info, bookmarks = admin.describe(self._topic), admin.bookmarks(self._name, places)
-        if info is None or bookmarks is None:
+        tps = [(self._topic, partition) for partition in leases]
+        info, committed_offsets = admin.describe(self._topic), admin.committed_offsets(self._name, tps)
+        if info is None or committed_offsets is None:
             raise KafkaTrouble(f"cannot find the place of the group {self._name} in {self._topic}")
         self._topic_id = info.id
-        ends, recent = admin.offsets(places, "committed_end"), admin.offsets(places, self._first_time_ms)
+        ends, recent = admin.offsets(tps, "committed_end"), admin.offsets(tps, self._first_time_ms)
         backlogs = {}
-        for place in places:
-            if bookmark := bookmarks.get(place):
+        for tp in tps:
+            if committed := committed_offsets.get(tp):
                 # An offset into a topic that has since been made anew means nothing.
-                start = bookmark.offset if bookmark.metadata in ("", info.id) else 0
+                start = committed.offset if committed.metadata in ("", info.id) else 0
             else:
-                start = recent[place] if 0 <= recent[place] < ends[place] else ends[place]
-            backlogs[place[1]] = _Backlog(leases[place[1]], start)
+                start = recent[tp] if 0 <= recent[tp] < ends[tp] else ends[tp]
+            backlogs[tp[1]] = _Backlog(leases[tp[1]], start)
         return backlogs
 
     def _ask(self, question: Callable[[Admin], Answer]) -> Answer:
@@ -136,7 +144,7 @@ class AlertFeed:
         moved = {p: backlog.settled for p, backlog in held.items() if backlog.settled != backlog.committed}
         if moved and self._group:
             self._group.commit(
-                {(self._topic, p): Bookmark(offset, self._topic_id) for p, offset in moved.items()}
+                {(self._topic, p): CommittedOffset(offset, self._topic_id) for p, offset in moved.items()}
             )
             for partition, offset in moved.items():
                 self._backlogs[partition].committed = offset
@@ -152,18 +160,18 @@ class AlertFeed:
         for messages in self._reader.poll(seconds):
             self._keep(messages)
 
-    def _starts(self, admin: Admin) -> dict[Place, int]:
+    def _starts(self, admin: Admin) -> dict[TopicPartition, int]:
         """Return where to go on reading, within what the topic still holds."""
-        places = [(self._topic, partition) for partition in self._backlogs]
-        firsts, ends = admin.offsets(places, "first"), admin.offsets(places, "end")
+        tps = [(self._topic, partition) for partition in self._backlogs]
+        firsts, ends = admin.offsets(tps, "first"), admin.offsets(tps, "end")
         starts = {}
-        for place in places:
-            position = self._backlogs[place[1]].position
-            starts[place] = position if firsts[place] <= position <= ends[place] else firsts[place]
-            if starts[place] != position:
+        for tp in tps:
+            position = self._backlogs[tp[1]].position
+            starts[tp] = position if firsts[tp] <= position <= ends[tp] else firsts[tp]
+            if starts[tp] != position:
                 log.warning(
                     "%s partition %d has lost offset %d, so %s may miss alerts. Going on from %d",
-                    *(*place, position, self._name, starts[place]),
+                    *(*tp, position, self._name, starts[tp]),
                 )
         return starts
 

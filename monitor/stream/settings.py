@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
-from monitor.section import Duration, Section
+from monitor.config.section import Duration, Section
 
 
 def _check_name(name: str) -> str:

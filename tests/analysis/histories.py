@@ -12,11 +12,11 @@ from typer.testing import CliRunner
 
 from monitor.analysis.backtest.run import Extras, History, run_backtest
 from monitor.cli.main import app
+from monitor.config.settings import FileSettings
+from monitor.core.types import rfc3339
 from monitor.detect.settings import DetectorSettings
-from monitor.pipeline import Pipeline
+from monitor.pipeline.pipeline import Pipeline
 from monitor.records.settings import RecordsSettings
-from monitor.settings import FileSettings
-from monitor.types import rfc3339
 
 
 def pipeline_for(batch, **detector):

@@ -12,9 +12,9 @@ from monitor.analysis.backtest.period import DAY, Period
 from monitor.analysis.backtest.ranking import Ranking
 from monitor.analysis.backtest.spool import Spool
 from monitor.analysis.backtest.text import describe
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
+from monitor.core.types import NO_TIME, SECOND, Batch
 from monitor.simulate import Fault, Fleet
-from monitor.types import NO_TIME, SECOND, Batch
 from tests.analysis.histories import backtest_of, cut, pipeline_for
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 from monitor.simulate import Fleet
 from monitor.state.archive import models_in, read_archive
 from tests.analysis.histories import command, cut, figures, pipeline_for, write_fleet

@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monitor.analysis.profile.yaml_text import Entry, lines
-from monitor.config_file import read_config
-from monitor.errors import MonitorError
-from monitor.section import Section
-from monitor.settings import load_settings
+from monitor.config.file import read_config
+from monitor.config.section import Section
+from monitor.config.settings import load_settings
+from monitor.core.errors import MonitorError
 from monitor.simulate import FEATURES, Fleet
 from tests.analysis.histories import backtest_of, command, figures, write_columns, write_fleet
 

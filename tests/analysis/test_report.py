@@ -13,8 +13,8 @@ from playwright.sync_api import expect
 from monitor.analysis.backtest.budget import Budget
 from monitor.analysis.report import contents
 from monitor.analysis.report.likeness import Alike, look_alikes
+from monitor.core.types import SECOND, Batch
 from monitor.simulate import FEATURES, START, Fault, Fleet
-from monitor.types import SECOND, Batch
 from tests.analysis.histories import backtest_of
 
 FAULTS = [Fault(0, "water_hammer", 600, 603), Fault(1, "water_hammer", 700, 703)]

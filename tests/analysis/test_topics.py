@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from kafka import KafkaAdminClient
 
-from monitor.errors import MonitorError
-from monitor.settings import load_settings
+from monitor.config.settings import load_settings
+from monitor.core.errors import MonitorError
 from monitor.simulate import FEATURES, Fleet, json_messages
 from tests.analysis.histories import backtest_of, command, figures, fill_topic
 

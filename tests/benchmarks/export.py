@@ -8,15 +8,15 @@ import time
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
-from monitor.export.board import SCORE_BOUNDS, Deliveries
-from monitor.export.notify.links import Links
-from monitor.export.notify.webhook import Webhook
+from monitor.core.types import Batch
+from monitor.export.registry import SCORE_BOUNDS, Deliveries
 from monitor.export.server import serve
 from monitor.export.settings import WebhookSettings
+from monitor.notify.links import Links
+from monitor.notify.webhook import Webhook
 from monitor.simulate import FEATURES, Fleet
-from monitor.types import Batch
-from tests.support.boards import Watched, alert, crowd, get
 from tests.support.receiver import Receiver
+from tests.support.registries import Watched, alert, crowd, get
 
 
 def milliseconds(work, repeats=5):
@@ -58,8 +58,8 @@ def reading(keys):
     theirs = milliseconds(lambda: generate_latest(peer.registry), 1)
     for broken in (1, keys // 100, keys):
         watched = in_trouble(keys, broken)
-        fleet = f"{keys:,} keys, {len(watched.board.open_incidents()):,} in incidents"
-        with serve(watched.board, watched.settings) as address:
+        fleet = f"{keys:,} keys, {len(watched.registry.open_incidents()):,} in incidents"
+        with serve(watched.registry, watched.settings) as address:
             yield f"Scrape, {fleet}", milliseconds(lambda: get(f"{address}/metrics")), theirs
             yield f"Page refresh, {fleet}", milliseconds(lambda: get(f"{address}/api/fleet")), None
 
@@ -69,7 +69,7 @@ def counting(keys, steps):
     watched.feed(fleet.take(450))
     result = watched.feed(fleet.take(steps))
     names, scores = [fleet.keys[code] for code in result.batch.key], result.scores.score.tolist()
-    ours = milliseconds(lambda: [watched.board.observe(0, result, 0.001) for _ in range(20)]) / 20
+    ours = milliseconds(lambda: [watched.registry.observe(0, result, 0.001) for _ in range(20)]) / 20
     return (
         f"Count {len(names):,} records of {keys:,} keys",
         ours,

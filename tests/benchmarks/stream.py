@@ -20,10 +20,10 @@ import msgspec
 import numpy as np
 from confluent_kafka import Producer
 
-from monitor.pipeline import Pipeline
-from monitor.settings import load_settings
-from monitor.state.file import save_state
-from monitor.types import Batch
+from monitor.config.settings import load_settings
+from monitor.core.types import Batch
+from monitor.pipeline.file import save_state
+from monitor.pipeline.pipeline import Pipeline
 from tests.support.broker import Broker
 from tests.support.rig import Rig, get, wait_for
 
@@ -113,7 +113,7 @@ def await_commit(rig, process):
 
     def is_done():
         assert process.poll() is None, f"it ended with code {process.returncode}"
-        marks = rig.admin.bookmarks(rig.name, places) or {}
+        marks = rig.admin.committed_offsets(rig.name, places) or {}
         # The last offset may be a transaction's marker.
         return all(place in marks and marks[place].offset >= end - 1 for place, end in ends.items())
 

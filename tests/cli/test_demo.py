@@ -11,10 +11,10 @@ from typer.testing import CliRunner
 
 from monitor.cli.main import app
 from monitor.cli.tour import script
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 from monitor.export.settings import HttpSettings
 from monitor.simulate import FAULT_KINDS, FEATURES
-from tests.support.boards import Scrape, get
+from tests.support.registries import Scrape, get
 
 
 @pytest.fixture

@@ -7,14 +7,14 @@ from dataclasses import replace
 
 import pytest
 
-from monitor.alert_json import encode_alert
 from monitor.cli.notifying import notifying
-from monitor.export.board import Board
-from monitor.settings import Settings
+from monitor.config.settings import Settings
+from monitor.core.alert_json import encode_alert
+from monitor.export.registry import StatusRegistry
 from monitor.stream import alert_feed
-from monitor.stream.connect import connect
-from tests.support.boards import alert, eventually, resolved
+from monitor.stream.client.connect import connect
 from tests.support.receiver import Receiver
+from tests.support.registries import alert, eventually, resolved
 
 
 class Rig:
@@ -29,8 +29,8 @@ class Rig:
     def notifier(self, **receivers):
         webhook = {"url": self.hook.url, "group_wait": "0s", "group_interval": "0s"}
         settings = Settings(name=self.name, kafka=self._kafka, notify={"webhook": webhook} | receivers)
-        self.board = Board(self.name, settings.http)
-        return notifying(settings, self.board)
+        self.registry = StatusRegistry(self.name, settings.http)
+        return notifying(settings, self.registry)
 
     def publish(self, *alerts, raw=()):
         values = [*raw, *(encode_alert(replace(each, monitor=self.name)) for each in alerts)]
@@ -56,7 +56,7 @@ def test_a_restart_repeats_nothing_and_a_dead_receiver_loses_nothing(rig):
         assert rig.heard(1) == [("a", "firing")]
         rig.hook.status = 503
         rig.publish(resolved(alert("a")))
-        eventually(lambda: rig.board.deliveries["webhook"].failing)
+        eventually(lambda: rig.registry.deliveries["webhook"].failing)
     rig.hook.status = 200
     with rig.notifier():
         assert rig.heard(2) == [("a", "firing"), ("a", "resolved")]
@@ -67,10 +67,10 @@ def test_a_dead_receiver_does_not_hold_up_the_other_and_catches_up_when_it_is_ba
         alertmanager.status = 500
         rig.publish(alert("a"))
         assert rig.heard(1) == [("a", "firing")]
-        eventually(lambda: rig.board.deliveries["alertmanager"].failing)
+        eventually(lambda: rig.registry.deliveries["alertmanager"].failing)
         alertmanager.status = 200
         assert eventually(lambda: alertmanager.alerts)[0]["labels"]["key"] == "a"
-        eventually(lambda: not rig.board.deliveries["alertmanager"].failing)
+        eventually(lambda: not rig.registry.deliveries["alertmanager"].failing)
 
 
 def test_other_messages_on_the_topic_are_passed_over(rig, caplog):

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from monitor import Detector
 from monitor.cli.main import app
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 
 COMMAND = [sys.executable, "-m", "monitor", "score"]
 OPTIONS = ["--key", "unit", "--time", "ts", "--warmup", "100"]

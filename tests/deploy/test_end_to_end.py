@@ -18,13 +18,13 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
-from monitor.settings import load_settings
+from monitor.config.settings import load_settings
+from monitor.core.types import SECOND
 from monitor.simulate import FEATURES, Fleet, json_messages
-from monitor.stream.connect import connect
-from monitor.types import SECOND
-from tests.support.boards import eventually, get
+from monitor.stream.client.connect import connect
 from tests.support.broker import free_port
 from tests.support.receiver import Receiver
+from tests.support.registries import eventually, get
 from tests.support.tools import ROOT, run_tool, tool
 
 MONITOR = [sys.executable, "-m", "monitor"]

@@ -9,7 +9,7 @@ import yaml
 from typer.main import get_command
 
 from monitor.cli.main import app
-from monitor.settings import load_settings
+from monitor.config.settings import load_settings
 from tests.support.tools import ROOT, run_tool
 
 DEPLOY = ROOT / "deploy"

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from monitor.core.types import Batch
 from monitor.detect.allowance import LEVEL_READINGS
 from monitor.detect.engine import Engine
 from monitor.detect.settings import DetectorSettings
-from monitor.types import Batch
 from tests import naive
 from tests.detect.plant import SIZE, Plant, Run
 

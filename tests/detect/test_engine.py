@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from monitor.core.errors import MonitorError
+from monitor.core.types import MAX_FEATURES, Batch, Status
 from monitor.detect.engine import Engine
 from monitor.detect.settings import DetectorSettings
-from monitor.errors import MonitorError
-from monitor.types import MAX_FEATURES, Batch, Status
 from tests.detect.plant import Plant
 
 KEYS, ROWS = ["a", "b", "c"], 500

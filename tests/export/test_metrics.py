@@ -4,17 +4,17 @@ import time
 import numpy as np
 import pytest
 
+from monitor.core.types import SECOND, Status
 from monitor.export.server import serve
 from monitor.simulate import Fault, Fleet
-from monitor.types import SECOND, Status
-from tests.support.boards import WARMUP, Scrape, Watched, crowd, with_blockage
+from tests.support.registries import WARMUP, Scrape, Watched, crowd, with_blockage
 from tests.support.tools import ROOT, run_tool
 
 ODD_KEYS = ['say "hi"', "back\\slash\nbreak", "насос 泵", "}{,="]
 
 
 def scrape(watched):
-    with serve(watched.board, watched.settings) as address:
+    with serve(watched.registry, watched.settings) as address:
         return Scrape(address)
 
 
@@ -48,7 +48,7 @@ def test_an_incident_between_two_scrapes_is_still_seen_and_then_goes():
     alerts = watched.feed(Fleet(1, faults=[Fault(0, "water_hammer", 600, 602)]).take(900)).scores.alerts
     assert [alert.status for alert in alerts] == ["firing", "resolved"]
     assert list(scrape(watched).by("incident_start_timestamp_seconds", "incident")) == [alerts[0].id]
-    assert watched.board.just_resolved(time.time_ns() + 3600 * SECOND) == []
+    assert watched.registry.just_resolved(time.time_ns() + 3600 * SECOND) == []
 
 
 def test_a_muted_key_has_no_incident_series_until_the_mute_ends():
@@ -63,7 +63,7 @@ def test_a_muted_key_has_no_incident_series_until_the_mute_ends():
 def test_the_cap_keeps_the_highest_scores_and_counts_the_rest():
     everything = scrape(crowd(300)).by("key_score", "key")
     watched = crowd(300, max_key_series=100)
-    troubled = {alert.key for alert in watched.board.open_incidents()}
+    troubled = {alert.key for alert in watched.registry.open_incidents()}
     seen = scrape(watched)
     ranked = sorted(everything, key=lambda key: (key in troubled, everything[key]), reverse=True)
     assert set(seen.by("key_score", "key")) == set(ranked[:100])
@@ -76,8 +76,8 @@ def test_a_key_in_an_incident_keeps_its_series_though_others_score_higher():
     batch = fleet.take(200)
     batch.values[batch.key == 1, 4] = batch.values[1, 4]
     watched.feed(batch)
-    assert {alert.key for alert in watched.board.open_incidents()} == {"pump-02"}
-    peaks = watched.board.shares[0].recents.peaks(time.time_ns()).score
+    assert {alert.key for alert in watched.registry.open_incidents()} == {"pump-02"}
+    peaks = watched.registry.shares[0].recents.peaks(time.time_ns()).score
     assert peaks[0] > peaks[1]
     assert list(scrape(watched).by("key_score", "key")) == ["pump-02"]
 
@@ -90,9 +90,9 @@ def test_incidents_past_the_cap_are_counted():
 
 def test_series_go_with_their_key_and_their_partition():
     watched = with_blockage()
-    watched.board.forget(0, ["pump-01"])
+    watched.registry.forget(0, ["pump-01"])
     assert sorted(scrape(watched).by("key_score", "key")) == ["pump-02", "pump-03", "pump-04"]
-    watched.board.detach(0)
+    watched.registry.detach(0)
     assert "pump-0" not in scrape(watched).text
 
 

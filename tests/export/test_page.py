@@ -7,11 +7,11 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect
 
-from monitor.export.board import Deliveries
+from monitor.core.types import SECOND
+from monitor.export.registry import Deliveries
 from monitor.export.server import serve
 from monitor.simulate import FEATURES, Fault, Fleet
-from monitor.types import SECOND
-from tests.support.boards import Watched, crowd, with_blockage
+from tests.support.registries import Watched, crowd, with_blockage
 
 PHONE = {"width": 375, "height": 740}
 expect.set_options(timeout=20_000)
@@ -23,7 +23,7 @@ def visit(browser):
     mistakes = []
 
     def visit(watched, path="/", **options):
-        address = stack.enter_context(serve(watched.board, watched.settings))
+        address = stack.enter_context(serve(watched.registry, watched.settings))
         page = stack.enter_context(browser.new_context(**options)).new_page()
         page.on("pageerror", lambda error: mistakes.append(error))
         page.on("request", lambda request: request.url.startswith(address) or mistakes.append(request.url))
@@ -78,8 +78,8 @@ def test_a_link_to_an_unknown_key_says_so(visit):
 
 def test_the_page_says_when_the_monitor_is_blind_unheard_or_gone(visit):
     watched = Watched()
-    watched.board.vitals.consuming, watched.board.vitals.problem = False, "Kafka does not answer"
-    watched.board.deliveries["webhook"] = Deliveries(failing=True)
+    watched.registry.vitals.consuming, watched.registry.vitals.problem = False, "Kafka does not answer"
+    watched.registry.deliveries["webhook"] = Deliveries(failing=True)
     page = visit(watched)
     expect(page.locator(".problem")).to_contain_text(["Kafka does not answer", "not reaching the webhook"])
     page.context.set_offline(True)

@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from monitor.core.types import SECOND, Batch
 from monitor.export.recents import POINTS, Recents
-from monitor.types import SECOND, Batch
 
 MINUTE = 60 * SECOND
 

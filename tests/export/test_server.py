@@ -5,16 +5,16 @@ from urllib.parse import urlencode
 
 import pytest
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 from monitor.export.server import serve
 from monitor.export.settings import HttpSettings
-from tests.support.boards import Watched, get, with_blockage
+from tests.support.registries import Watched, get, with_blockage
 
 
 @pytest.fixture(scope="module")
 def address():
     watched = with_blockage(keys=["a&b=c", "pump/2 #?", "PUMP-3", ""])
-    with serve(watched.board, watched.settings) as address:
+    with serve(watched.registry, watched.settings) as address:
         yield address
 
 
@@ -24,14 +24,14 @@ def test_the_default_address_is_loopback():
 
 def test_probes_follow_the_loop():
     watched = Watched()
-    vitals = watched.board.vitals
-    with serve(watched.board, watched.settings) as address:
+    vitals = watched.registry.vitals
+    with serve(watched.registry, watched.settings) as address:
         assert (get(f"{address}/healthz")[0], get(f"{address}/readyz")[0]) == (200, 200)
         vitals.consuming, vitals.problem = False, "restoring partition 3"
         assert get(f"{address}/healthz")[0] == 200
         assert get(f"{address}/readyz") == (503, "restoring partition 3\n")
         vitals.consuming, vitals.progress_at = True, time.monotonic() - 121
-        with watched.board.lock:
+        with watched.registry.lock:
             assert (get(f"{address}/healthz")[0], get(f"{address}/readyz")[0]) == (503, 503)
 
 
@@ -40,7 +40,7 @@ def test_a_taken_port_is_one_clear_error():
         watched = Watched(listen=f"127.0.0.1:{taken.getsockname()[1]}")
         with (
             pytest.raises(MonitorError, match=r"in use.*http\.listen"),
-            serve(watched.board, watched.settings),
+            serve(watched.registry, watched.settings),
         ):
             pass
 
@@ -49,8 +49,8 @@ def test_a_later_worker_takes_a_later_port_and_names_them_all():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     watched = Watched(listen=f"127.0.0.1:{port - 1}")
-    with serve(watched.board, watched.settings, port_offset=1, workers=2) as address:
-        assert address == watched.board.url == f"http://127.0.0.1:{port}"
+    with serve(watched.registry, watched.settings, port_offset=1, workers=2) as address:
+        assert address == watched.registry.url == f"http://127.0.0.1:{port}"
         assert json.loads(get(f"{address}/api/fleet")[1])["worker_ports"] == [port - 1, port]
 
 
@@ -72,7 +72,7 @@ def test_any_key_can_be_looked_up(address, key):
     ("path", "code"),
     [
         ("/api/key?key=x", 404),
-        ("/page/../board.py", 404),
+        ("/page/../registry.py", 404),
         ("/api/fleet?limit=-1", 400),
         ("/api/fleet?limit=10001", 400),
     ],
@@ -85,5 +85,5 @@ def test_on_loopback_only_known_host_names_are_answered(address):
     assert get(f"{address}/api/fleet", Host="other.example")[0] == 403
     assert get(f"{address}/api/fleet", Host="localhost:9464")[0] == 200
     watched = Watched(external_url="https://other.example/pumps")
-    with serve(watched.board, watched.settings) as proxied:
+    with serve(watched.registry, watched.settings) as proxied:
         assert get(f"{proxied}/api/fleet", Host="other.example")[0] == 200

@@ -1,8 +1,8 @@
 import pytest
 
+from monitor.core.types import Blame
 from monitor.export.wording import headline, summary
-from monitor.types import Blame
-from tests.support.boards import alert, resolved
+from tests.support.registries import alert, resolved
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,12 @@ from pathlib import Path
 
 import numpy as np
 
+from monitor.config.settings import load_settings
+from monitor.core.types import NO_TIME, SECOND, Messages, Status
 from monitor.records.decoder import Decoder
 from monitor.records.files.source import FileSource
 from monitor.records.rows import RowBuilder
 from monitor.records.settings import RecordsSettings
-from monitor.settings import load_settings
-from monitor.types import NO_TIME, SECOND, Messages, Status
 
 CONFIG = Path(__file__).parents[2] / "config"
 T0 = 1_700_000_000

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
+from monitor.core.types import Status
 from monitor.records.decoder import Decoder, choose_features
-from monitor.types import Status
 from tests.records.helpers import T0, decode, details, example, listing, messages, settings_of
 from tests.records.test_payloads import SAMPLES, change, metric
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitor.errors import UnavailableError
+from monitor.core.errors import UnavailableError
 from monitor.records.decoder import Decoder
 from monitor.records.options import Registry
 from tests.records.helpers import T0, details, example, listing, messages

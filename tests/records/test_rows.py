@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from monitor.core.errors import MonitorError
+from monitor.core.types import SECOND, Status
 from monitor.detect.settings import DetectorSettings
-from monitor.errors import MonitorError
-from monitor.pipeline import Pipeline
+from monitor.pipeline.pipeline import Pipeline
 from monitor.records.decoder import Decoder
 from monitor.records.rows import RowBuilder
 from monitor.records.table import score_table
-from monitor.types import SECOND, Status
 from tests.records.helpers import T0, build, decode, details, example, listing, messages, settings_of
 
 DAY = 86400

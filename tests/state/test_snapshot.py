@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from monitor.core.errors import MonitorError
+from monitor.core.types import SECOND
 from monitor.detect.settings import DetectorSettings
-from monitor.errors import MonitorError
-from monitor.pipeline import Pipeline
+from monitor.pipeline.file import load_state, save_state
+from monitor.pipeline.pipeline import Pipeline
+from monitor.pipeline.snapshots import shape_of
 from monitor.records.settings import RecordsSettings
 from monitor.state.archive import read_archive
-from monitor.state.file import load_state, save_state
-from monitor.state.keys import shape_of
 from monitor.state.snapshot import DamagedError, PartitionRecord, unseal
-from monitor.types import SECOND
 from tests.records.helpers import decode
 
 HERE = Path(__file__).parent
@@ -85,7 +85,7 @@ def test_format_1_opens_whole(method):
     ]
     assert [pipeline.describe(key).records for key in "ab"] == [500, 500]
     assert pipeline.mutes() == {"a": (START + 5000) * SECOND}
-    assert pipeline.pulses.dump("a")
+    assert pipeline.heartbeats.dump("a")
 
     # Undo brings back models of the same format. They know both gears, and the half-built row is still there.
     pipeline.engine.adopt("b", pipeline.before_command["b"], 0, "undone")

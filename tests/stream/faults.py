@@ -87,7 +87,7 @@ class Storm:
                 # One that starts while the broker is down says so and exits, for its supervisor to try again.
                 assert "cannot reach Kafka" in (log := worker.log.read_text()[-2000:]), log
                 self.kill(worker)
-            marks = self.rig.admin.bookmarks(
+            marks = self.rig.admin.committed_offsets(
                 self.rig.name, [(self.rig.topic, p) for p in range(self.rig.partitions)]
             )
             return sum(mark.offset for mark in (marks or {}).values())

@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from monitor.cli.main import app
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 from tests.support.rig import readings
 
 KEYS = ["k0", "k1", "k2", "evil\x1b[2J"]

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from kafka.admin import MemberToRemove
 
-from monitor.stream.connect import connect
-from monitor.stream.group import Group
-from monitor.stream.port import KafkaTrouble
+from monitor.stream.client.connect import connect
+from monitor.stream.client.group import Group
+from monitor.stream.client.port import KafkaTrouble
 from monitor.stream.settings import KafkaSettings
 from tests.stream.faults import survive
 from tests.support.broker import Broker
@@ -41,9 +41,9 @@ def test_a_failed_transaction_leaves_nothing_behind_and_is_done_again(make_rig, 
     records = readings(KEYS, 200, faults=range(100, 105))
     rig.send(records)
     monkeypatch.setattr(writer, step, fail_after_the_broker_has_it)
-    with rig.running() as board:
-        rig.wait(lambda: not failures[0] and board.vitals.commits and rig.is_caught_up())
-    assert board.vitals.commit_failures == 2
+    with rig.running() as registry:
+        rig.wait(lambda: not failures[0] and registry.vitals.commits and rig.is_caught_up())
+    assert registry.vitals.commit_failures == 2
     assert by_key(rig.read("scores")) == by_key(rig.score(records))
     assert len({(alert["id"], alert["status"]) for alert in rig.read("alerts")}) == len(rig.read("alerts"))
 
@@ -52,16 +52,16 @@ def test_the_broker_refuses_the_offsets_of_a_member_that_was_replaced(make_rig, 
     rig = make_rig()
     kafka = connect(KafkaSettings(bootstrap_servers=rig.bootstrap, topic="t", client=client))
     zombie = Group(kafka, rig.name, rig.topic)
-    stale = zombie.proof_of(wait_for(lambda: zombie.leases), 30)
+    stale = zombie.metadata_for(wait_for(lambda: zombie.leases), 30)
     zombie.close()
-    heir = Group(kafka, rig.name, rig.topic)
-    wait_for(lambda: heir.leases)
+    restored = Group(kafka, rig.name, rig.topic)
+    wait_for(lambda: restored.leases)
     writer = kafka.writer(f"{rig.name}.zombie")
     writer.begin()
     with pytest.raises(KafkaTrouble):
         writer.commit({(rig.topic, 0): 5}, stale)
-    assert rig.admin.bookmarks(rig.name, [(rig.topic, 0)]) == {}
-    heir.close()
+    assert rig.admin.committed_offsets(rig.name, [(rig.topic, 0)]) == {}
+    restored.close()
 
 
 def expel_all(rig):
@@ -74,12 +74,12 @@ def test_an_expelled_member_cannot_commit_old_work_after_it_has_joined_again(mak
     rig = make_rig()
     kafka = connect(KafkaSettings(bootstrap_servers=rig.bootstrap, topic="t", client=client))
     with closing(Group(kafka, rig.name, rig.topic)) as group:
-        group.proof_of(old := wait_for(lambda: group.leases), 30)
+        group.metadata_for(old := wait_for(lambda: group.leases), 30)
         expel_all(rig)
         new = wait_for(lambda: group.leases != old and group.leases)
-        assert group.proof_of(new, 30)
+        assert group.metadata_for(new, 30)
         with pytest.raises(KafkaTrouble, match="rebalanced"):
-            group.proof_of(old, 30)
+            group.metadata_for(old, 30)
 
 
 def test_an_expelled_member_never_shows_the_generation_that_the_broker_takes_from_anyone(make_rig):

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from monitor.errors import MonitorError
-from monitor.stream.repartition import home_of, parcels, unpack
-from monitor.types import Batch
+from monitor.core.errors import MonitorError
+from monitor.core.types import Batch
+from monitor.stream.runtime.repartition import home_of, pack_rows, unpack_rows
 from tests.support.rig import by_key, readings
 
 KEYS = [f"pump-{number}" for number in range(8)]
@@ -54,9 +54,9 @@ def test_parcels_keep_each_keys_rows_in_order_and_stay_small():
     columns = [f"f{number}" for number in range(200)]
     batch = Batch.of(columns, random.normal(size=(5000, 200)), KEYS, random.integers(-1, 8, 5000, np.int32))
     seen = []
-    for partition, data in parcels(batch, None, 2, 3):
+    for partition, data in pack_rows(batch, None, 2, 3):
         assert len(data) < 1_000_000
-        part = unpack(data, batch.columns, "it")
+        part = unpack_rows(data, batch.columns, "it")
         assert np.array_equal(part.values, batch.values[part.position])
         assert [part.keys[code] for code in part.key if code >= 0] == [
             KEYS[c] for c in batch.key[part.position] if c >= 0
@@ -69,7 +69,7 @@ def test_parcels_keep_each_keys_rows_in_order_and_stay_small():
 
 def test_rows_sent_under_other_features_are_matched_by_name():
     batch = Batch.of(["a", "b"], np.array([[1.0, 2.0]]), ["k"], np.zeros(1, np.int32))
-    ((_, data),) = parcels(batch, None, 0, 1)
-    np.testing.assert_array_equal(unpack(data, ("b", "new"), "it").values, [[2.0, np.nan]])
+    ((_, data),) = pack_rows(batch, None, 0, 1)
+    np.testing.assert_array_equal(unpack_rows(data, ("b", "new"), "it").values, [[2.0, np.nan]])
     with pytest.raises(MonitorError, match="offset 7 was not written by"):
-        unpack(b"junk", ("a",), "offset 7")
+        unpack_rows(b"junk", ("a",), "offset 7")

@@ -7,8 +7,8 @@ import zlib
 import pytest
 from kafka import KafkaProducer, TopicPartition
 
-from monitor.settings import load_settings
-from monitor.stream.remote import Remote
+from monitor.config.settings import load_settings
+from monitor.stream.control.remote import Remote
 from tests.support.rig import by_key, readings, wait_for
 
 KEYS = ["k0", "k1", "k2", "k3"]
@@ -70,7 +70,10 @@ def test_exactly_one_state_record_is_restored_even_when_new_groups_start_at_the_
 def test_an_expired_group_offset_is_taken_from_the_partition_record(rig):
     with rig.operator() as admin:
         wait_for(
-            lambda: admin.delete_groups([rig.name]) and not rig.admin.bookmarks(rig.name, [(rig.topic, 0)])
+            lambda: (
+                admin.delete_groups([rig.name])
+                and not rig.admin.committed_offsets(rig.name, [(rig.topic, 0)])
+            )
         )
     assert statuses_of_new_records(rig) == ["scored"] * 4
 
@@ -112,8 +115,8 @@ def test_a_topic_that_was_made_again_keeps_the_models_after_a_reset(rig):
 
 
 def test_added_partitions_stop_the_monitor_and_the_way_out_keeps_the_models(rig, tmp_path):
-    with pytest.raises(Exception, match=r"had 1 partitions and has 3"), rig.running() as board:
-        rig.wait(lambda: board.vitals.commits)
+    with pytest.raises(Exception, match=r"had 1 partitions and has 3"), rig.running() as registry:
+        rig.wait(lambda: registry.vitals.commits)
         rig.admin.grow(rig.topic, 3)
         rig.wait(lambda: False)
     assert "ctl reset models" in rig.refusal()

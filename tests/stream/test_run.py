@@ -5,8 +5,8 @@ import signal
 
 import numpy as np
 
+from monitor.core.types import Status
 from monitor.state.snapshot import PartitionRecord, unseal
-from monitor.types import Status
 from tests.support.broker import free_port
 from tests.support.rig import START, by_key, get, readings, wait_for
 
@@ -54,13 +54,13 @@ def test_bad_records_become_dead_letters_and_stop_nothing(make_rig, client):
 
 
 def test_a_backlog_is_cut_into_transactions_of_a_bounded_size(make_rig, monkeypatch):
-    monkeypatch.setattr("monitor.stream.outbox._MOST_MESSAGES", 300)
-    monkeypatch.setattr("monitor.stream.port.POLL_RECORDS", 100)
+    monkeypatch.setattr("monitor.stream.runtime.outbox._MOST_MESSAGES", 300)
+    monkeypatch.setattr("monitor.stream.client.port.POLL_RECORDS", 100)
     rig = make_rig()
     rig.catch_up()
     rig.send(readings(KEYS, 500))
     # From here on, nothing but a full outbox commits.
-    monkeypatch.setattr("monitor.stream.commit._LEAST_INTERVAL", 60.0)
+    monkeypatch.setattr("monitor.stream.runtime.commit._LEAST_INTERVAL", 60.0)
     with rig.running():
         rig.wait(lambda: len(rig.read("scores")) > 2600)
     reached = [unseal(value, PartitionRecord, "").offset for key, value in rig.raw("state") if key == b"p"]
@@ -89,11 +89,11 @@ def test_a_half_built_row_closes_when_nothing_more_comes(make_rig):
 def test_features_are_chosen_from_many_records_and_then_kept(make_rig, caplog):
     caplog.set_level(logging.INFO, "monitor")
     rig = make_rig(records={"features": None})
-    with rig.running() as board:
+    with rig.running() as registry:
         rig.wait(lambda: "Waiting for records" in caplog.text)
         rig.send([{"machine": "k", "ts": 1, "firmware": 7}, *readings(["k"], 60)])
         rig.wait(rig.is_caught_up)
-        assert board.shares[0].view.features == ("a", "b", "c")
+        assert registry.shares[0].view.features == ("a", "b", "c")
     assert "Features: 'a', 'b', 'c'" in caplog.text
 
     rig.send([record | {"d": 1.0} for record in readings(["k"], 500, first=60)])

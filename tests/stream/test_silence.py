@@ -19,8 +19,8 @@ def news(rig, kind="silence"):
 
 def test_one_silent_key_alerts_and_a_silent_topic_alerts_once(make_rig):
     rig = make_rig(2, keys={"silence_after": "4s"}, detector={"warmup": 20})
-    with rig.running() as board:
-        rig.wait(lambda: board.vitals.commits)
+    with rig.running() as registry:
+        rig.wait(lambda: registry.vitals.commits)
         beat(rig, KEYS, 6)
         beat(rig, ["k0"], 1, shift=1000)
         while not news(rig):
@@ -38,8 +38,8 @@ def test_one_silent_key_alerts_and_a_silent_topic_alerts_once(make_rig):
 
 def test_a_backlog_after_downtime_pages_for_no_key(make_rig):
     rig = make_rig(2, keys={"silence_after": "3s"}, records={"key": "machine"})
-    with rig.running() as board:
-        rig.wait(lambda: board.vitals.commits)
+    with rig.running() as registry:
+        rig.wait(lambda: registry.vitals.commits)
         beat(rig, KEYS, 3)
     beat(rig, KEYS, 5)
     with rig.running():
@@ -53,10 +53,10 @@ def test_a_backlog_after_downtime_pages_for_no_key(make_rig):
 
 def test_an_idle_key_expires_with_its_snapshot(make_rig):
     rig = make_rig(keys={"expire_after": "3s", "silence": False})
-    with rig.running() as board:
+    with rig.running() as registry:
         beat(rig, KEYS[:2], 1)
-        while not board.vitals.keys_expired:
+        while not registry.vitals.keys_expired:
             assert rig.row < 300
             beat(rig, KEYS[1:2], 1)
-        assert list(board.shares[0].view.overview().keys) == ["k1"]
+        assert list(registry.shares[0].view.overview().keys) == ["k1"]
     assert dict(rig.raw("state"))[b"kk0"] is None

@@ -18,12 +18,12 @@ import yaml
 from kafka import KafkaAdminClient, OffsetAndMetadata, TopicPartition
 
 from monitor.cli.service import serve_monitor
-from monitor.export.board import Board
-from monitor.settings import load_settings
-from monitor.stream.connect import connect
-from monitor.stream.history import read_stretches, stretches_of
+from monitor.config.settings import load_settings
+from monitor.export.registry import StatusRegistry
+from monitor.stream.client.connect import connect
+from monitor.stream.client.history import read_stretches, stretches_of
+from monitor.stream.client.watchdog import in_background
 from monitor.stream.settings import KafkaSettings
-from monitor.stream.watchdog import in_background
 from tests.support.broker import free_port
 
 COMMAND = [sys.executable, "-m", "monitor"]
@@ -123,19 +123,19 @@ class Rig:
     def is_caught_up(self):
         for topic in filter(self.admin.describe, (self.topic, f"{self.name}.repartition")):
             ends = {place: offsets.stop for place, offsets in stretches_of(self.admin, topic).items()}
-            marks = self.admin.bookmarks(self.name, ends) or {}
+            marks = self.admin.committed_offsets(self.name, ends) or {}
             if any(place not in marks or marks[place].offset < end for place, end in ends.items()):
                 return False
         return True
 
     @contextmanager
     def running(self):
-        """Run the monitor in this process, which spares each test the imports. Yield its board."""
+        """Run the monitor in this process, which spares each test the imports. Yield its status registry."""
         settings, stop = load_settings(self.config), threading.Event()
-        board = Board(settings.name, settings.http)
-        self.outcome: Future = in_background(lambda: serve_monitor(settings, stop, board))
+        registry = StatusRegistry(settings.name, settings.http)
+        self.outcome: Future = in_background(lambda: serve_monitor(settings, stop, registry))
         try:
-            yield board
+            yield registry
         finally:
             stop.set()
             self.outcome.result(60)
@@ -145,9 +145,9 @@ class Rig:
         return wait_for(lambda: (self.outcome.done() and self.outcome.result()) or condition())
 
     def catch_up(self):
-        with self.running() as board:
-            self.wait(lambda: board.vitals.commits and self.is_caught_up())
-        return board
+        with self.running() as registry:
+            self.wait(lambda: registry.vitals.commits and self.is_caught_up())
+        return registry
 
     def refusal(self):
         """Run the monitor, and return the message with which it stops."""

@@ -12,8 +12,8 @@ from typing import Literal, Self
 import numpy as np
 
 from monitor.analysis.backtest.replay import Replay
-from monitor.errors import MonitorError
-from monitor.types import Result, Status
+from monitor.core.errors import MonitorError
+from monitor.core.types import Result, Status
 
 LOWEST, HIGHEST = 0.001, 1000.0
 _DAYS = {"hour": 1 / 24, "day": 1.0, "week": 7.0, "month": 30.0}

@@ -18,9 +18,9 @@ from monitor.analysis.backtest.replay import Replay
 from monitor.analysis.backtest.rows import Rows, concatenate
 from monitor.analysis.backtest.spool import Spool
 from monitor.analysis.bounds import bounded
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
+from monitor.core.types import Bools, Floats
 from monitor.model.gaussian import Gaussian
-from monitor.types import Bools, Floats
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.analysis.backtest.rows import Rows, runs
-from monitor.types import Alert, Floats
+from monitor.core.types import Alert, Floats
 
 
 @dataclass(slots=True)

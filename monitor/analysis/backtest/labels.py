@@ -14,7 +14,7 @@ import numpy as np
 from monitor.analysis.backtest.incidents import Incident
 from monitor.analysis.backtest.ranking import Ranking
 from monitor.analysis.backtest.rows import Rows, runs
-from monitor.types import NO_TIME, SECOND
+from monitor.core.types import NO_TIME, SECOND
 
 Verdict = Literal["caught", "already open", "sensor alert", "missed"]
 

@@ -6,7 +6,7 @@ record from a device whose clock was reset, would make any rate of incidents loo
 
 import numpy as np
 
-from monitor.types import NO_TIME, SECOND, Floats, Longs
+from monitor.core.types import NO_TIME, SECOND, Floats, Longs
 
 DAY = 86_400 * SECOND
 _LONGEST_PAUSE = 7 * DAY

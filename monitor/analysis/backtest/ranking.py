@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.analysis.backtest.spool import Spool
-from monitor.types import Bools, Codes, Floats
+from monitor.core.types import Bools, Codes, Floats
 
 Ranks = NDArray[np.uint64]
 _SCORE_BITS = np.uint64(32)

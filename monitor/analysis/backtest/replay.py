@@ -11,11 +11,11 @@ from monitor.analysis.backtest.period import DAY, Period
 from monitor.analysis.backtest.ranking import Ranking, Ranks
 from monitor.analysis.backtest.rows import Chunker, Rows, runs
 from monitor.analysis.backtest.spool import Spool
-from monitor.errors import MonitorError
-from monitor.pipeline import Pipeline
-from monitor.slots import with_room
-from monitor.types import NO_TIME, Batch, Floats, Longs, Rejection, Result, Status
-from monitor.views import Tally
+from monitor.core.errors import MonitorError
+from monitor.core.slots import with_room
+from monitor.core.types import NO_TIME, Batch, Floats, Longs, Rejection, Result, Status
+from monitor.core.views import Tally
+from monitor.pipeline.pipeline import Pipeline
 
 _KEY_FIGURES = np.dtype(
     [(name, np.int64) for name in ("scored", "outliers", "faulty", "first_scored", "first_time", "last_time")]

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.slots import Slots, with_room
-from monitor.types import Bools, Codes, Floats, Longs, Result, Status
+from monitor.core.slots import Slots, with_room
+from monitor.core.types import Bools, Codes, Floats, Longs, Result, Status
 
 _CHUNK_CELLS = 2_000_000
 _BLAME = ("expected", "share")

@@ -15,14 +15,14 @@ from monitor.analysis.backtest.spool import Spool
 from monitor.analysis.backtest.summary import Summary, summarise
 from monitor.analysis.report.contents import contents
 from monitor.analysis.report.page import page
-from monitor.errors import MonitorError
-from monitor.pipeline import Pipeline
+from monitor.config.settings import FileSettings
+from monitor.core.errors import MonitorError
+from monitor.core.types import Batch, Result
+from monitor.pipeline.pipeline import Pipeline
+from monitor.pipeline.snapshots import Snapshots
 from monitor.records.features import fold
 from monitor.records.settings import RecordsSettings
-from monitor.settings import FileSettings
 from monitor.state.archive import archive_of, write_archive
-from monitor.state.keys import Snapshots
-from monitor.types import Batch, Result
 
 log = logging.getLogger(__name__)
 

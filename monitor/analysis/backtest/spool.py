@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from typing import Generic, Self, TypeVar
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 
 Item = TypeVar("Item")
 

@@ -9,8 +9,8 @@ from monitor.analysis.backtest.budget import Tuning
 from monitor.analysis.backtest.compare import Comparison
 from monitor.analysis.backtest.labels import Quality
 from monitor.analysis.backtest.replay import Replay
+from monitor.core.types import Status, rfc3339
 from monitor.detect.settings import DetectorSettings
-from monitor.types import Status, rfc3339
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from monitor.analysis.backtest.incidents import Incident
 from monitor.analysis.backtest.labels import Quality
 from monitor.analysis.backtest.summary import Summary
 from monitor.analysis.terminal import counted, figure, paragraphs, percent, short, table
-from monitor.types import rfc3339
+from monitor.core.types import rfc3339
 
 _MOST_KEYS, _MOST_DAYS, _MOST_INCIDENTS, _KEYS_A_DAY = 20, 31, 10, 5
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from monitor.analysis.backtest.run import History
 from monitor.analysis.backtest.spool import Spool
-from monitor.errors import MonitorError
+from monitor.config.section import parse_duration
+from monitor.core.errors import MonitorError
+from monitor.core.types import NO_TIME, SECOND, Batch, Codes, Messages
 from monitor.records.decoder import Decoder
 from monitor.records.features import SAMPLE_ROWS, choose_among, sample_fields
 from monitor.records.settings import RecordsSettings
 from monitor.records.times import TimeReader
-from monitor.section import parse_duration
-from monitor.types import NO_TIME, SECOND, Batch, Codes, Messages
 
 
 def time_range(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from monitor.types import Floats
+from monitor.core.types import Floats
 
 _MOST_CLUSTERS = 5
 _LEAST_SHARE = 0.03

@@ -13,7 +13,7 @@ import numpy as np
 from monitor.analysis.profile.information import entropy
 from monitor.analysis.profile.table import Column, Table, determines
 from monitor.analysis.terminal import counted, figure, percent
-from monitor.types import NO_TIME, Floats
+from monitor.core.types import NO_TIME, Floats
 
 Role = Literal[
     "measurement", "counter", "angle", "flag", "category", "label", "id", "constant", "text", "empty"

@@ -9,7 +9,7 @@ import yaml
 
 from monitor.analysis.profile.survey import Profile
 from monitor.analysis.profile.yaml_text import Entry, Verbatim, lines
-from monitor.export.wording import printable
+from monitor.core.text import printable
 
 _COMMENTS = {
     "name": "names the consumer group, the monitor's own topics and its metrics",

@@ -8,9 +8,9 @@ import numpy as np
 
 from monitor.analysis.profile.columns import CLOCK_WORDS, is_label
 from monitor.analysis.profile.table import Column, combined
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
+from monitor.core.types import NO_TIME, SECOND, Longs
 from monitor.records.times import AmbiguousDateError, TimeReader
-from monitor.types import NO_TIME, SECOND, Longs
 
 _KEY_WORDS = (
     "key device machine asset equipment unit host hostname node station pump turbine engine motor vehicle "

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
-from monitor.types import Floats, Longs
+from monitor.core.types import Floats, Longs
 
 MIC_SAMPLE = 1000
 _CUTS_PER_COLUMN = 5

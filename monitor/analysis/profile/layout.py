@@ -12,7 +12,8 @@ from monitor.analysis.profile.identity import find_key, find_time, read_times
 from monitor.analysis.profile.sources import RawRows, Source
 from monitor.analysis.profile.table import Column, combined, determines
 from monitor.analysis.terminal import counted
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
+from monitor.core.types import MAX_FEATURES, NO_TIME, Longs
 from monitor.records.features import listed, not_ignored
 from monitor.records.formats import format_for
 from monitor.records.guess import guess_settings
@@ -20,7 +21,6 @@ from monitor.records.mapping import compose, text_fields
 from monitor.records.options import MAX_LATE_WINDOWS
 from monitor.records.settings import KAFKA_KEY, ROW_ITSELF, RecordsSettings
 from monitor.records.times import TimeReader
-from monitor.types import MAX_FEATURES, NO_TIME, Longs
 
 _FEWEST_ROWS = 10
 _VALUE_WORDS = "value val v reading measurement"
@@ -29,7 +29,7 @@ _MILLISECOND = 1_000_000
 
 
 @dataclass
-class Layout:
+class RecordLayout:
     given: RecordsSettings
     found: dict[str, Any] = field(default_factory=dict)
     """Keys of `records:`, as a config spells them. Those that were given overrule them."""
@@ -56,8 +56,8 @@ class Series:
     time: Longs
 
 
-def find_layout(source: Source, given: RecordsSettings) -> tuple[Layout, Series]:
-    layout = Layout(given)
+def find_layout(source: Source, given: RecordsSettings) -> tuple[RecordLayout, Series]:
+    layout = RecordLayout(given)
     raw = _find_rows(source, layout)
     if len(raw) < _FEWEST_ROWS:
         raise MonitorError(
@@ -92,7 +92,7 @@ def _cells_if_any(raw: RawRows, name: str) -> object:
         return None
 
 
-def _find_rows(source: Source, layout: Layout) -> RawRows:
+def _find_rows(source: Source, layout: RecordLayout) -> RawRows:
     if not source.messages:
         return source.rows(layout.settings())
     guessed = guess_settings(source.messages)
@@ -133,7 +133,7 @@ def _list_of_rows(raw: RawRows) -> str | None:
     return next((name for name, count in lists.most_common(1) if 2 * count > len(documents)), None)
 
 
-def _find_time(raw: RawRows, columns: list[Column], layout: Layout) -> Longs:
+def _find_time(raw: RawRows, columns: list[Column], layout: RecordLayout) -> Longs:
     settings = layout.settings()
     reader = TimeReader(settings)
     if name := settings.time or (raw.parts and format_for(settings).time):
@@ -156,7 +156,7 @@ def _find_time(raw: RawRows, columns: list[Column], layout: Layout) -> Longs:
     return np.where(times == NO_TIME, raw.arrived, times)
 
 
-def _find_tag(columns: list[Column], layout: Layout) -> None:
+def _find_tag(columns: list[Column], layout: RecordLayout) -> None:
     """Recognise rows that hold one reading each, with the sensor's name beside it."""
     varying = [each for each in columns if each.texts is None and each.distinct > 1 and not each.is_whole]
     values = [
@@ -182,7 +182,7 @@ def _find_tag(columns: list[Column], layout: Layout) -> None:
         }
 
 
-def _find_key(raw: RawRows, columns: list[Column], layout: Layout, time: Longs, tags: Longs) -> Longs:
+def _find_key(raw: RawRows, columns: list[Column], layout: RecordLayout, time: Longs, tags: Longs) -> Longs:
     settings = layout.settings()
     if settings.key or settings.key_pattern:
         return combined(compose(raw, settings.key or KAFKA_KEY, settings.key_pattern).codes)
@@ -208,7 +208,7 @@ def _find_key(raw: RawRows, columns: list[Column], layout: Layout, time: Longs, 
     return key
 
 
-def _find_window(series: Series, tags: Longs, layout: Layout) -> None:
+def _find_window(series: Series, tags: Longs, layout: RecordLayout) -> None:
     """If rows need assembly, fit the window to the fastest sensor, and the lateness to the disorder seen."""
     timed = np.flatnonzero(series.time != NO_TIME)
     timed = timed[np.argsort(series.raw.arrived[timed], kind="stable")]

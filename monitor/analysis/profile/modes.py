@@ -14,7 +14,7 @@ from monitor.analysis.profile import bins
 from monitor.analysis.profile.columns import Finding
 from monitor.analysis.profile.table import Column, Table, combined, group_means
 from monitor.analysis.terminal import percent
-from monitor.types import Floats, Longs
+from monitor.core.types import Floats, Longs
 
 _LEAST_VISITS = 3
 _LEAST_SHARE = 0.1

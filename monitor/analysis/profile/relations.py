@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.analysis.profile.information import mic, mutual_information
 from monitor.analysis.profile.table import Table
-from monitor.types import Floats
+from monitor.core.types import Floats
 
 _REDUNDANT = 0.98
 _LEAST_ROWS, _MOST_ROWS = 200, 5000

@@ -10,7 +10,8 @@ import numpy as np
 
 from monitor.analysis.backtest.topic import in_order_of_arrival
 from monitor.analysis.profile.table import Column
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
+from monitor.core.types import NO_TIME, Batch, Longs, Messages
 from monitor.records.cells import ABSENT, is_missing, number
 from monitor.records.decoder import Decoder
 from monitor.records.documents import Documents
@@ -20,7 +21,6 @@ from monitor.records.files.source import FileSource
 from monitor.records.formats import format_for
 from monitor.records.mapping import wanted_rows
 from monitor.records.settings import FILE_NAME, KAFKA_KEY, RecordsSettings
-from monitor.types import NO_TIME, Batch, Longs, Messages
 
 _MOST_RECORDS = 50_000
 _MOST_BYTES = 8_000_000

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from monitor.analysis.profile.columns import Finding, examine, is_label
-from monitor.analysis.profile.layout import Layout, Series, find_layout
+from monitor.analysis.profile.layout import RecordLayout, Series, find_layout
 from monitor.analysis.profile.modes import ModeChoice, binned, find_modes
 from monitor.analysis.profile.relations import Relation, find_relations
 from monitor.analysis.profile.sources import Source
 from monitor.analysis.profile.table import Column, Table, combined, determines
 from monitor.analysis.terminal import counted, percent
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
+from monitor.core.types import MAX_FEATURES, NO_TIME, Batch
 from monitor.records.features import listed, not_ignored
 from monitor.records.fields import factorize
 from monitor.records.mapping import compose
 from monitor.records.rows import RowBuilder
 from monitor.records.settings import KAFKA_KEY, RecordsSettings
-from monitor.types import MAX_FEATURES, NO_TIME, Batch
 
 _MOST_PROPOSED_MODES = 3
 
@@ -94,7 +94,7 @@ def survey(source: Source, given: RecordsSettings, labels: Collection[str] = ())
     )
 
 
-def _as_it_came(layout: Layout, series: Series) -> Table:
+def _as_it_came(layout: RecordLayout, series: Series) -> Table:
     table = Table.by_key(series.columns, series.key, series.time)
     if not layout.settings().time:
         return table
@@ -118,7 +118,7 @@ def _as_it_came(layout: Layout, series: Series) -> Table:
     return table
 
 
-def _assembled(source: Source, layout: Layout, series: Series) -> Table:
+def _assembled(source: Source, layout: RecordLayout, series: Series) -> Table:
     settings = layout.settings()
     if settings.tag:
         tags = compose(series.raw, settings.tag.name, settings.tag.pattern)
@@ -157,7 +157,7 @@ def _without_faults(table: Table, labels: Collection[str]) -> Table:
     return table if healthy.all() or not healthy.any() else table.take(healthy)
 
 
-def _choose_features(layout: Layout, findings: list[Finding], source: str) -> None:
+def _choose_features(layout: RecordLayout, findings: list[Finding], source: str) -> None:
     if layout.given.features:
         return
     watched = [finding for finding in findings if finding.is_feature]

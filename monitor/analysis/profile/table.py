@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from monitor.analysis.bounds import bounded
+from monitor.core.types import Bools, Codes, Floats, Longs
 from monitor.records.fields import Texts
-from monitor.types import Bools, Codes, Floats, Longs
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from monitor.export.wording import printable
+from monitor.core.text import printable
 
 _PLAIN = re.compile(r"[A-Za-z0-9_(][\w./()+-]*(?:[ :][\w./()+-]+)*", re.ASCII)
 # What YAML readers take for something other than text.

@@ -17,7 +17,7 @@ from monitor.analysis.report.likeness import look_alikes
 from monitor.analysis.report.portrait import Portrait
 from monitor.analysis.report.series import Peaks, Trace, milliseconds, numbers
 from monitor.analysis.terminal import short
-from monitor.types import Longs
+from monitor.core.types import Longs
 
 MOST_KEYS = 300
 MOST_INCIDENTS = 1000

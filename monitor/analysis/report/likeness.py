@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from monitor.types import Floats
+from monitor.core.types import Floats
 
 _MOST = 5
 _LEAST_COSINE = 0.8

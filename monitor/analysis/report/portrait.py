@@ -8,8 +8,8 @@ from scipy.special import fdtri
 from monitor.analysis.backtest.rows import Rows, concatenate
 from monitor.analysis.bounds import bounded
 from monitor.analysis.report.series import numbers
+from monitor.core.types import Floats
 from monitor.model.gaussian import Gaussian
-from monitor.types import Floats
 
 _FITTED_ROWS = 3000
 _DRAWN_NORMAL, _DRAWN_OUTLIERS = 400, 250

@@ -8,7 +8,7 @@ import numpy as np
 
 from monitor.analysis.backtest.incidents import Incident
 from monitor.analysis.backtest.rows import Rows
-from monitor.types import NO_TIME, Floats, Longs
+from monitor.core.types import NO_TIME, Floats, Longs
 
 IN_INCIDENT, IN_FAULT, SENSOR_BROKEN = 1, 2, 4
 _WARMING, _EMPTY = -1.0, -2.0

@@ -8,20 +8,20 @@ from itertools import chain
 
 from pydantic import ValidationError
 
-from monitor.alert_json import decode_alert
 from monitor.cli.service import serve_monitor
 from monitor.cli.tour.narrator import Narrator
 from monitor.cli.tour.script import RECORDS, Scene, Script
-from monitor.errors import MonitorError
-from monitor.export.board import Board
+from monitor.config.settings import Settings
+from monitor.core.alert_json import decode_alert
+from monitor.core.errors import MonitorError
+from monitor.export.registry import StatusRegistry
 from monitor.export.server import serve
-from monitor.settings import Settings
 from monitor.simulate import json_messages
-from monitor.stream.connect import connect, first_contact
-from monitor.stream.history import stretches_of
-from monitor.stream.port import CALL_SECONDS
-from monitor.stream.topics import prepare_topics
-from monitor.stream.watchdog import in_background, within
+from monitor.stream.client.connect import connect, first_contact
+from monitor.stream.client.history import stretches_of
+from monitor.stream.client.port import CALL_SECONDS
+from monitor.stream.client.watchdog import in_background, within
+from monitor.stream.runtime.topics import prepare_topics
 
 PARTITIONS = 3
 
@@ -57,7 +57,7 @@ class _Stage:
         written = {
             place: offsets for place, offsets in stretches_of(self.admin, self._topic).items() if offsets
         }
-        marks = self.admin.bookmarks(self.settings.name, written) or {}
+        marks = self.admin.committed_offsets(self.settings.name, written) or {}
         return all(
             place in marks and marks[place].offset >= offsets.stop for place, offsets in written.items()
         )
@@ -75,15 +75,15 @@ def play_through_kafka(script: Script, servers: str, topic: str) -> None:
     logging.getLogger("monitor").setLevel(logging.WARNING)
     stage = _Stage(script, servers, topic)
     settings, narrator, alerts = stage.settings, stage.narrator, stage.settings.topics.alerts
-    board, stop = Board(settings.name, settings.http), threading.Event()
-    with serve(board, settings.http) as address, closing(stage.client.reader()) as reader:
+    registry, stop = StatusRegistry(settings.name, settings.http), threading.Event()
+    with serve(registry, settings.http) as address, closing(stage.client.reader()) as reader:
         narrator.say(f"Records go to the topic {topic}, and alerts come back from {alerts}.")
         narrator.introduce(script.pumps, address)
         for scene in script.past():
             stage.show(scene)
         prepare_topics(stage.admin, settings)
         reader.follow({place: stretch.stop for place, stretch in stretches_of(stage.admin, alerts).items()})
-        monitor = in_background(lambda: serve_monitor(settings, stop, board))
+        monitor = in_background(lambda: serve_monitor(settings, stop, registry))
 
         def listen(seconds: float) -> None:
             if monitor.done():

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from rich.console import Console
 from rich.text import Text
 
+from monitor.core.types import Alert
 from monitor.export.wording import summary
 from monitor.simulate import FEATURES, Fault, FaultKind
-from monitor.types import Alert
 
 _STORIES: dict[FaultKind, str] = {
     "blockage": "its outlet clogs",

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
+from monitor.core.types import SECOND, Batch
 from monitor.export.settings import HttpSettings
 from monitor.records.settings import RecordsSettings
 from monitor.simulate import FAULT_KINDS, FEATURES, Fault, Fleet
-from monitor.types import SECOND, Batch
 
 RECORDS = RecordsSettings(time="ts", features=FEATURES)
 HEALTHY_STEPS = 1000

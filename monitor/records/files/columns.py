@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
+from monitor.core.types import NO_TIME, Batch, Status
 from monitor.records.cells import is_flag, is_missing
 from monitor.records.features import SAMPLE_ROWS, Sample, count_numbers, fold, listed
 from monitor.records.fields import Problems
@@ -21,7 +22,6 @@ from monitor.records.files.numerals import Numerals
 from monitor.records.mapping import Mapping, compose, fields_in, refuse, text_fields, wanted_rows
 from monitor.records.settings import FILE_NAME, KAFKA_KEY, RecordsSettings
 from monitor.records.times import TimeReader
-from monitor.types import NO_TIME, Batch, Status
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 from monitor.records.cells import is_missing, show
 from monitor.records.options import FileOptions
 

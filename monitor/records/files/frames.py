@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from monitor.core.types import NO_TIME, Bools, Codes, Floats, Longs
 from monitor.records.cells import number, text
 from monitor.records.fields import Problems, Texts, read_each
 from monitor.records.files.numerals import EITHER_WAY, Numerals
 from monitor.records.times import EARLIEST, LATEST, TimeReader
-from monitor.types import NO_TIME, Bools, Codes, Floats, Longs
 
 _ISO_FORMS = tuple(
     f"%Y-%m-%d{gap}%H:%M:%S{fraction}{zone}"

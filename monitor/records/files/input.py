@@ -18,7 +18,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 
 STDIN = Path("-")
 CHUNK = 1 << 22

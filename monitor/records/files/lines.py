@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
+from monitor.core.types import Batch, Messages
 from monitor.records.decoder import Decoder
 from monitor.records.features import Sample, sample_fields
 from monitor.records.files.input import whole_lines
 from monitor.records.guess import is_line_protocol
 from monitor.records.settings import FILE_NAME, KAFKA_KEY, Format, RecordsSettings
-from monitor.types import Batch, Messages
 
 _MESSAGES_IN_A_BATCH = 5000
 _REMARKS = ("#", "//", "```")

@@ -15,7 +15,7 @@ from typing import IO, Literal, cast
 
 import polars as pl
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 from monitor.records.files.input import STDIN
 
 Kind = Literal["csv", "jsonl", "parquet"]

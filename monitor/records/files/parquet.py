@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import polars as pl
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 from monitor.records.files.columns import Chunk, Table
 from monitor.records.files.input import Input
 from monitor.records.settings import RecordsSettings

@@ -6,7 +6,8 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
+from monitor.core.types import Batch, Messages
 from monitor.records.features import SAMPLE_ROWS, TAGGED_SAMPLE_ROWS, Sample, choose_among
 from monitor.records.files.columns import Table
 from monitor.records.files.delimited import Delimited
@@ -15,7 +16,6 @@ from monitor.records.files.input import STDIN, Input, read_head, whole_lines
 from monitor.records.files.lines import Lines, payload_format
 from monitor.records.files.parquet import Parquet
 from monitor.records.settings import RecordsSettings
-from monitor.types import Batch, Messages
 
 _LINES_FROM_A_SLOW_PIPE = 20
 """Enough that one odd record does not decide the features."""

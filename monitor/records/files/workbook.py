@@ -12,7 +12,7 @@ from typing import IO, Any
 
 from python_calamine import CalamineError, CalamineWorkbook
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 from monitor.records.features import fold, listed
 from monitor.records.files.dialect import is_numeral
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from monitor.core.types import Codes, Messages, Status
 from monitor.records.settings import RecordsSettings
-from monitor.types import Codes, Messages, Status
 
 
 class PayloadError(Exception):

@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
+from monitor.core.types import Codes, Messages, Status
 from monitor.records.cells import DECIMAL_ADVICE, show, text
 from monitor.records.formats.base import Format, PayloadError
 from monitor.records.formats.json import Json
 from monitor.records.settings import RecordsSettings
-from monitor.types import Codes, Messages, Status
 
 _DECIMAL = "org.apache.kafka.connect.data.Decimal"
 _VARIABLE_DECIMAL = "io.debezium.data.VariableScaleDecimal"

@@ -4,9 +4,9 @@ from typing import Any
 
 from line_protocol_parser import LineFormatError, parse_line
 
+from monitor.core.types import Messages
 from monitor.records.cells import show
 from monitor.records.formats.base import Format, PayloadError
-from monitor.types import Messages
 
 
 class Influx(Format):

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from monitor.core.types import Messages
 from monitor.records.formats.base import Format, PayloadError
-from monitor.types import Messages
 
 _strict = msgspec.json.Decoder().decode
 _with_overflow = msgspec.json.Decoder(float_hook=float).decode

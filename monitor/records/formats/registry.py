@@ -8,13 +8,13 @@ from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
+from monitor.core.types import Codes, Messages
 from monitor.records.formats.base import Format, PayloadError
 from monitor.records.formats.connect import key_text, row_of_change
 from monitor.records.formats.json import Json
 from monitor.records.formats.registry_client import RegistryClient
 from monitor.records.settings import RecordsSettings
-from monitor.types import Codes, Messages
 
 try:
     from monitor.records.formats.avro import avro_reader

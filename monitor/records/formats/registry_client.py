@@ -8,7 +8,7 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
-from monitor.errors import MonitorError, UnavailableError
+from monitor.core.errors import MonitorError, UnavailableError
 from monitor.records.formats.base import PayloadError
 from monitor.records.options import Registry
 

@@ -6,11 +6,11 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, UnsetType
 
+from monitor.core.types import Messages
 from monitor.records.cells import show
 from monitor.records.formats.base import Format, PayloadError
 from monitor.records.formats.json import Json
 from monitor.records.settings import RecordsSettings
-from monitor.types import Messages
 
 _FIRST_ABSOLUTE_TIME = 2**28
 

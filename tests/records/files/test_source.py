@@ -13,7 +13,7 @@ import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitor.errors import MonitorError
+from monitor.core.errors import MonitorError
 from monitor.records.files import input as input_module
 from monitor.records.files.delimited import Delimited
 from tests.records.helpers import details, listing, read

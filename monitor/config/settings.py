@@ -1,0 +1,66 @@
+"""The whole config, put together from the sections that each folder declares."""
+
+from pathlib import Path
+from typing import Literal, Self, overload
+
+from pydantic import Field, model_validator
+
+from monitor.config.file import read_config
+from monitor.config.section import Section
+from monitor.detect.settings import DetectorSettings
+from monitor.export.settings import HttpSettings, NotifySettings
+from monitor.pipeline.registry import KeySettings
+from monitor.records.settings import RecordsSettings
+from monitor.stream.settings import AlertsSettings, KafkaName, KafkaSettings, StateSettings, Topics
+
+
+class FileSettings(Section):
+    """The part of a config that matters to commands on files."""
+
+    name: KafkaName = "monitor"
+    records: RecordsSettings = Field(default_factory=RecordsSettings)
+    detector: DetectorSettings = Field(default_factory=DetectorSettings)
+    keys: KeySettings = Field(default_factory=KeySettings)
+
+    @model_validator(mode="after")
+    def _sensors_are_features(self) -> Self:
+        features = self.records.formulas()
+        if self.records.features and (
+            unknown := [name for name in self.detector.sensors if name not in features]
+        ):
+            raise ValueError(f"detector.sensors names {', '.join(unknown)}, which records.features does not")
+        return self
+
+
+class Settings(FileSettings):
+    name: KafkaName = Field(...)
+    """Has no default here: two monitors of one name would share a group and a state topic."""
+    kafka: KafkaSettings
+    state: StateSettings = Field(default_factory=StateSettings)
+    alerts: AlertsSettings = Field(default_factory=AlertsSettings)
+    http: HttpSettings = Field(default_factory=HttpSettings)
+    notify: NotifySettings = Field(default_factory=NotifySettings)
+
+    @property
+    def topics(self) -> Topics:
+        return Topics.named(self.name, self.kafka, self.alerts, self.state)
+
+    @model_validator(mode="after")
+    def _topics_are_distinct(self) -> Self:
+        for topic in self.topics:
+            if len(roles := [role for role, name in self.topics._asdict().items() if name == topic]) > 1:
+                raise ValueError(f"{topic} is the topic for both {' and '.join(roles)}. Give each its own")
+        return self
+
+
+@overload
+def load_settings(path: Path, live: Literal[True] = True) -> Settings: ...
+@overload
+def load_settings(path: Path, live: bool) -> FileSettings: ...
+def load_settings(path: Path, live: bool = True) -> FileSettings:
+    """Read a config file. Unless `live`, the sections about Kafka and HTTP are skipped, secrets and all."""
+    if live:
+        return read_config(path, Settings)
+    return read_config(
+        path, FileSettings, skip=Settings.model_fields.keys() - FileSettings.model_fields.keys()
+    )

@@ -1,1 +1,0 @@
-"""Notifications. The alerts topic says what opened and resolved; the board says what is open now."""

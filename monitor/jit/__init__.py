@@ -1,0 +1,1 @@
+"""Compiler plumbing. Only this folder uses the internals of numba."""

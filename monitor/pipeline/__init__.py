@@ -1,0 +1,1 @@
+"""The one owner of a key: admission, silence, mutes, commands, snapshot and restore."""

@@ -1,0 +1,111 @@
+"""Carry out an operator's command on the keys of one pipeline."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from monitor.core.alert_json import alert_fields
+from monitor.core.command import Command
+from monitor.core.errors import MonitorError
+from monitor.core.types import Alert, rfc3339
+from monitor.core.views import MODEL_STATES
+from monitor.pipeline.pipeline import Pipeline
+
+
+@dataclass(slots=True)
+class Effect:
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    """The reply."""
+    changed: list[str] = field(default_factory=list)
+    alerts: list[Alert] = field(default_factory=list)
+
+
+def apply_command(
+    command: Command, pipeline: Pipeline, fingerprint: bytes, belongs_here: Callable[[str], bool], now: int
+) -> Effect:
+    """`belongs_here` tells whether a key that has not been seen yet will come to this pipeline."""
+    if command.verb == "list":
+        return Effect(_listing(pipeline, now))
+    known = pipeline.registry.slots.of
+    named = list(known) if command.keys is None else dict.fromkeys(command.keys)
+    keys = [key for key in named if key in known or (key in command.models and belongs_here(key))]
+    if command.verb == "show":
+        return Effect([_portrait(pipeline, key, now) for key in keys])
+    effect = Effect()
+    for key in keys:
+        try:
+            if command.verb == "import" and command.fingerprint != fingerprint:
+                raise MonitorError("the model is for other features or settings")
+            effect.alerts += _change(command, pipeline, key, now)
+            effect.changed.append(key)
+            effect.rows.append({"key": key})
+        except MonitorError as error:
+            effect.rows.append({"key": key, "error": str(error)})
+    return effect
+
+
+def _change(command: Command, pipeline: Pipeline, key: str, now: int) -> list[Alert]:
+    engine = pipeline.engine
+    if command.verb == "forget":
+        return pipeline.forget(key, now, "forgotten")
+    if command.verb == "mute":
+        pipeline.muted_until[key] = command.until
+        return []
+    if command.verb == "unmute":
+        pipeline.muted_until.pop(key, None)
+        return []
+    if command.verb == "undo":
+        if key not in pipeline.before_command:
+            raise MonitorError("there is no accept, relearn or import to undo")
+        return engine.adopt(key, pipeline.before_command.pop(key), now, "undone")
+    if command.verb == "import":
+        if key not in pipeline.registry and not pipeline.registry.room:
+            raise MonitorError("there are as many keys as keys.max allows")
+    elif key not in engine:
+        raise MonitorError("it has no model yet")
+    if command.verb in ("pin", "unpin"):
+        engine.pin(key, command.verb == "pin")
+        return []
+
+    before = engine.dump(key) if key in engine else None
+    if command.verb == "import":
+        alerts = engine.adopt(key, command.models[key], now, "imported")
+        if key not in pipeline.registry:
+            pipeline.registry.slots.add(key)
+    else:
+        alerts = engine.accept(key, now) if command.verb == "accept" else engine.relearn(key, now)
+    if before:
+        pipeline.before_command[key] = before
+    return alerts
+
+
+def _listing(pipeline: Pipeline, now: int) -> list[dict[str, Any]]:
+    overview = pipeline.overview()
+    rows: dict[str, dict[str, Any]] = {
+        key: {"key": key, "state": MODEL_STATES[state], "records": records, "incidents": []}
+        | {"muted_until": _mute(pipeline, key, now)}
+        for key, state, records in zip(overview.keys, overview.state, overview.records.tolist(), strict=True)
+    }
+    for alert in pipeline.open_incidents():
+        if alert.key in rows:
+            rows[alert.key]["incidents"].append(f"{alert.kind} {alert.severity}")
+    return list(rows.values())
+
+
+def _portrait(pipeline: Pipeline, key: str, now: int) -> dict[str, Any]:
+    if not (detail := pipeline.describe(key)):
+        return {"key": key, "error": "it has no model yet"}
+    fields: dict[str, Any] = msgspec.to_builtins(detail, enc_hook=lambda number: number.item())
+    return fields | {
+        "last_time": rfc3339(detail.last_time),
+        "incidents": list(map(alert_fields, detail.incidents)),
+        "muted_until": _mute(pipeline, key, now),
+        "can_undo": key in pipeline.before_command,
+    }
+
+
+def _mute(pipeline: Pipeline, key: str, now: int) -> str | None:
+    until = pipeline.muted_until.get(key, 0)
+    return rfc3339(until) if until > now else None

@@ -1,0 +1,1 @@
+"""The Kafka port, its two adapters, and what is built on the port alone."""

@@ -1,0 +1,1 @@
+"""The commands topic, over which `ctl` reaches the workers."""

@@ -1,0 +1,122 @@
+"""The operator's end of the commands topic."""
+
+import getpass
+import socket
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from monitor.config.settings import Settings
+from monitor.core.command import Command, Verb
+from monitor.core.errors import MonitorError
+from monitor.core.types import SECOND
+from monitor.state.archive import archive_of, models_in
+from monitor.state.snapshot import Archive, PartitionRecord, unseal
+from monitor.state.topic import PARTITION_KEY, gather, key_of
+from monitor.stream.client.connect import connect, first_contact
+from monitor.stream.client.history import read_stretches, require_topic, stretches_of
+from monitor.stream.client.port import Outgoing
+from monitor.stream.client.watchdog import within
+from monitor.stream.control.commands import COMMAND_KEY, LONGEST_LIFE, Reply, reply_key
+
+_IMPORT_BYTES = 400_000
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    rows: list[dict[str, Any]]
+    silent: list[int]
+    """Partitions that did not answer in time, and might have had something to say."""
+
+
+class Remote:
+    def __init__(self, settings: Settings, seconds: float) -> None:
+        self._topics, self._seconds = settings.topics, seconds
+        self._client = connect(settings.kafka)
+        self._admin = first_contact(self._client, settings.kafka)
+        if not self._admin.describe(self._topics.commands):
+            raise MonitorError(
+                f"there is no topic {self._topics.commands}: {settings.name} has never run here"
+            )
+
+    def order(self, verb: Verb, keys: list[str] | None = None, until: int = 0) -> Answer:
+        return self._ask([self._command(verb, keys=keys, until=until)])
+
+    def import_models(self, archive: Archive) -> Answer:
+        fingerprint, parts = archive.shape.fingerprint, _in_parts(models_in(archive))
+        return self._ask(
+            [self._command("import", keys=list(it), fingerprint=fingerprint, models=it) for it in parts]
+        )
+
+    def export_models(self) -> Archive:
+        """Return the models as last committed. The monitor need not be running."""
+        stored: dict[int, dict[bytes, bytes]] = {}
+        for messages in read_stretches(self._client, stretches_of(self._admin, self._topics.state)):
+            gather(stored.setdefault(messages.partition, {}), messages)
+        sealed = (own.pop(PARTITION_KEY) for own in stored.values() if PARTITION_KEY in own)
+        shapes = [unseal(data, PartitionRecord, "a partition record").shape for data in sealed]
+        if not shapes:
+            raise MonitorError(f"{self._topics.state} holds no models yet")
+        if other := next((shape for shape in shapes if shape.fingerprint != shapes[0].fingerprint), None):
+            raise MonitorError(
+                f"the partitions' models are for different settings ({shapes[0].change_to(other)})"
+            )
+        snapshots = {key_of(name): data for own in stored.values() for name, data in own.items()}
+        return archive_of(shapes[0], models_in(Archive(shapes[0], snapshots)))
+
+    def _command(self, verb: Verb, **details: Any) -> Command:
+        # A reset is for a monitor that has refused to start, so it waits for the next attempt.
+        life = LONGEST_LIFE if verb.startswith("reset") else int(self._seconds * SECOND)
+        return Command(uuid.uuid4().hex, verb, time.time_ns() + life, _operator(), **details)
+
+    def _ask(self, commands: Sequence[Command]) -> Answer:
+        deadline, tp = time.monotonic() + self._seconds, (self._topics.commands, 0)
+        partitions = range(require_topic(self._admin, self._topics.input).partitions)
+        awaited = {(reply_key(command), partition) for command in commands for partition in partitions}
+        named = {key for command in commands for key in command.keys or ()}
+        rows: list[dict[str, Any]] = []
+        with closing(self._client.reader()) as reader:
+            reader.follow(self._admin.offsets([tp], "end"))
+            self._send([(*tp, COMMAND_KEY, msgspec.json.encode(command)) for command in commands])
+            ours = {key for key, _ in awaited}
+            while awaited and time.monotonic() < deadline:
+                for messages in reader.poll(0.1):
+                    for key, value in zip(messages.keys, messages.values, strict=True):
+                        if key in ours and value:
+                            reply = msgspec.json.decode(value, type=Reply)
+                            rows += reply.rows
+                            awaited -= {(key, reply.partition)} if reply.is_last else set()
+                if named and named <= {row["key"] for row in rows}:
+                    return Answer(rows, [])
+        return Answer(rows, sorted({partition for _, partition in awaited}))
+
+    def _send(self, messages: list[Outgoing]) -> None:
+        def send() -> None:
+            with closing(self._client.writer()) as writer:
+                writer.write(messages)
+
+        within(self._seconds, send)
+
+
+def _in_parts(models: dict[str, bytes]) -> Iterator[dict[str, bytes]]:
+    part: dict[str, bytes] = {}
+    size = 0
+    for key, model in models.items():
+        if part and size + len(model) > _IMPORT_BYTES:
+            yield part
+            part, size = {}, 0
+        part[key], size = model, size + len(model) + len(key)
+    if part:
+        yield part
+
+
+def _operator() -> str:
+    try:
+        return f"{getpass.getuser()}@{socket.gethostname()}"
+    except (KeyError, OSError):  # a container's user may have no name
+        return socket.gethostname()

@@ -1,0 +1,179 @@
+"""When to commit, and the one place where a transaction is written.
+
+Snapshots are the cost. An alert commits its partition at once; otherwise commits are as frequent as keeps
+them under a tenth of the time, and the state topic under a modest rate.
+"""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+
+from monitor.core.views import Observer
+from monitor.stream.client.group import Group
+from monitor.stream.client.port import Client, Outgoing, Writer
+from monitor.stream.client.watchdog import discard, within
+from monitor.stream.runtime.outbox import Outbox
+from monitor.stream.runtime.task import Task
+
+log = logging.getLogger(__name__)
+
+_LEAST_INTERVAL, _MOST_INTERVAL = 1.0, 60.0
+_STATE_BYTES_PER_SECOND = 2 << 20
+_ROUTINE_REST, _URGENT_REST = 10, 2
+"""After a commit, the pause before the next of its kind, as a multiple of the time that it took."""
+_LEAST_TIMEOUT = 15.0
+"""A dead worker's open transaction holds up readers for this long."""
+_SLOWEST_BYTES_PER_SECOND = 10 << 20
+_TRANSACTION_BYTES = 64 << 20
+_FLUSH_BYTES = 8 << 20
+_ALERTS_LOGGED = 20
+
+Due = tuple[Task, bool]
+"""A task, and whether it commits in full or only what it forwarded."""
+
+
+class Committer:
+    def __init__(self, client: Client, transactional_id: str, group: Group, observer: Observer) -> None:
+        self._client, self._id, self._group, self._observer = client, transactional_id, group, observer
+        self._timeout = _LEAST_TIMEOUT
+        self._writer = self._new_writer()
+        self._routine_at, self._routine_cost = time.monotonic(), 0.0
+        self._urgent_at, self._urgent_cost = 0.0, 0.0
+        self._round: set[int] = set()
+        """The partitions that the routine commit under way has yet to write."""
+
+    def commit_due(self, tasks: Sequence[Task], is_behind: bool) -> bool:
+        """Return whether anything was committed."""
+        pressing = self._commit_pressing(tasks, is_behind)
+        return self._commit_routine(tasks) or pressing
+
+    def commit_all(self, tasks: Sequence[Task]) -> None:
+        for transaction in _transactions((task, True) for task in tasks if task.has_news):
+            self._transact(*transaction)
+
+    def close(self) -> None:
+        discard(self._writer)
+
+    def _commit_pressing(self, tasks: Sequence[Task], is_behind: bool) -> bool:
+        now = time.monotonic()
+        # In a backlog an alert is late already, and catching up serves it better than haste.
+        rest = (_ROUTINE_REST if is_behind else _URGENT_REST) * self._urgent_cost
+        is_rested = now - self._urgent_at >= min(rest, _MOST_INTERVAL)
+
+        def presses(outbox: Outbox) -> bool:
+            return outbox.is_full or (outbox.is_urgent and is_rested)
+
+        due = [
+            (task, presses(task.scored)) for task in tasks if presses(task.scored) or presses(task.forwarded)
+        ]
+        for transaction in _transactions(due):
+            self._transact(*transaction)
+            self._urgent_at = time.monotonic()
+            self._urgent_cost = self._urgent_at - now
+        return bool(due)
+
+    def _commit_routine(self, tasks: Sequence[Task]) -> bool:
+        """Write one transaction of a round over all partitions, so that an alert never waits for the rest."""
+        now = time.monotonic()
+        self._round &= {task.partition for task in tasks}
+        if not self._round:
+            if now - self._routine_at < self._interval(tasks):
+                return False
+            self._round = {task.partition for task in tasks if task.has_news}
+            self._routine_cost = 0.0
+        transaction = next(
+            _transactions((task, True) for task in tasks if task.partition in self._round), None
+        )
+        if transaction:
+            self._transact(*transaction)
+        self._routine_at = time.monotonic()
+        self._routine_cost += self._routine_at - now
+        return bool(transaction)
+
+    def _interval(self, tasks: Sequence[Task]) -> float:
+        if any(not task.committed for task in tasks):
+            return _LEAST_INTERVAL
+        by_size = sum(task.state_bytes for task in tasks) / _STATE_BYTES_PER_SECOND
+        return min(max(_LEAST_INTERVAL, _ROUTINE_REST * self._routine_cost, by_size), _MOST_INTERVAL)
+
+    def _transact(self, due: Sequence[Due], size: int) -> None:
+        self._round -= {task.partition for task, in_full in due if in_full}
+        # One partition's snapshots cannot be split, so a large one gets more time.
+        if (needed := 2 * size / _SLOWEST_BYTES_PER_SECOND) > 2 * self._timeout:
+            self._timeout = needed
+            discard(self._writer)
+            self._writer = self._new_writer()
+        prepared = [task.prepare(in_full) for task, in_full in due]
+        outboxes = [outbox for own, _, _ in prepared for outbox in own]
+        offsets = {tp: offset for _, _, own in prepared for tp, offset in own.items()}
+        leases, writer = {task.partition: task.lease for task, _ in due}, self._writer
+
+        def write() -> int:
+            writer.begin()
+            output = chain.from_iterable(outbox.messages for outbox in outboxes)
+            written = 0
+            for part, part_size in _in_parts(chain(output, *(state for _, state, _ in prepared))):
+                writer.write(part)
+                written += part_size
+            # The broker takes offsets only from a present member of the group. That fences a zombie.
+            writer.commit(offsets, self._group.metadata_for(leases, self._timeout / 2))
+            return written - sum(outbox.size for outbox in outboxes)
+
+        vitals = self._observer.vitals
+        try:
+            state_bytes = within(self._timeout, write)
+        except Exception:
+            vitals.commit_failures += 1
+            raise
+        with self._observer.lock:
+            vitals.commits += 1
+            vitals.state_bytes_written += state_bytes
+            for outbox in outboxes:
+                vitals.tally += outbox.tally
+                vitals.records_lost += outbox.lost
+                vitals.keys_expired += outbox.expired
+        _log(outboxes)
+
+    def _new_writer(self) -> Writer:
+        return within(self._timeout, lambda: self._client.writer(self._id, self._timeout))
+
+
+def _transactions(due: Iterable[Due]) -> Iterator[tuple[list[Due], int]]:
+    """Group tasks into transactions of a bounded size. Yield each with its size."""
+    together, size = [], 0
+    for task, in_full in due:
+        together.append((task, in_full))
+        size += task.forwarded.size + in_full * (task.scored.size + task.state_bytes)
+        size += in_full * 500 * len(task.scored.messages)  # small messages cost by their number
+        if size >= _TRANSACTION_BYTES:
+            yield together, size
+            together, size = [], 0
+    if together:
+        yield together, size
+
+
+def _in_parts(messages: Iterable[Outgoing]) -> Iterator[tuple[list[Outgoing], int]]:
+    """Cut messages into lists, with their sizes. A producer's memory has no bound of its own."""
+    part, size = [], 0
+    for message in messages:
+        part.append(message)
+        size += len(message[3] or b"")
+        if size >= _FLUSH_BYTES:
+            yield part, size
+            part, size = [], 0
+    yield part, size
+
+
+def _log(outboxes: Sequence[Outbox]) -> None:
+    for note in chain.from_iterable(outbox.notes for outbox in outboxes):
+        log.info("%s", note)
+    alerts = [alert for outbox in outboxes for alert in outbox.alerts]
+    for alert in alerts[:_ALERTS_LOGGED]:
+        blamed = f", {alert.features[0].name!r}" if alert.features else ""
+        log.info(
+            "Alert %s %s: %r, %s %s (%s%s).",
+            *(alert.id, alert.status, alert.key, alert.kind, alert.severity, alert.reason, blamed),
+        )
+    if len(alerts) > _ALERTS_LOGGED:
+        log.info("And %d more alerts.", len(alerts) - _ALERTS_LOGGED)

@@ -1,0 +1,114 @@
+"""Create the monitor's topics, or verify that those which exist are fit for their job."""
+
+import logging
+import time
+from dataclasses import dataclass
+
+from monitor.config.settings import Settings
+from monitor.core.errors import MonitorError
+from monitor.stream.client.history import require_topic
+from monitor.stream.client.port import (
+    CALL_SECONDS,
+    LARGEST_MESSAGE,
+    Admin,
+    KafkaTrouble,
+    TopicInfo,
+    TopicPartition,
+)
+from monitor.stream.settings import Topics
+
+log = logging.getLogger(__name__)
+
+_ROOMY_MESSAGE = 8_000_000
+"""Hosted Kafka services allow at least this."""
+_LEAST_MESSAGE = 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class TopicLayout:
+    """The topics as they stood at the start."""
+
+    topics: Topics
+    input: TopicInfo
+    repartitions: bool
+    """Whether any record can go through the repartition topic."""
+    repartitions_all: bool
+    state_limit: int
+    """The largest message that the state topic takes."""
+
+    def sources(self, partition: int) -> list[TopicPartition]:
+        """Return where a partition's records come from."""
+        topics = [self.topics.input, self.topics.repartition][: 1 + self.repartitions]
+        return [(topic, partition) for topic in topics]
+
+
+def prepare_topics(admin: Admin, settings: Settings, largest_snapshot: int = 0) -> TopicLayout:
+    topics = settings.topics
+    source = require_topic(admin, topics.input)
+    repartitions = source.partitions > 1 and not settings.kafka.partitioned_by_key
+    roomy = min(max(_ROOMY_MESSAGE, largest_snapshot), LARGEST_MESSAGE)
+    state = {
+        "cleanup.policy": "compact",
+        "max.message.bytes": roomy,
+        # Only closed segments are compacted, and a restore reads all that is not.
+        "segment.bytes": 4 * roomy,
+        "segment.ms": 3_600_000,
+        "min.cleanable.dirty.ratio": 0.3,
+    }
+    plain: dict[str, object] = {"cleanup.policy": "delete"}
+    wanted = [
+        (topics.state, source.partitions, state),
+        (topics.commands, 1, plain | {"max.message.bytes": roomy, "retention.ms": 86_400_000}),
+        (topics.alerts, 1, plain),
+        (topics.dead_letters, 1, plain),
+        (topics.scores, source.partitions, plain),
+        (topics.repartition if repartitions else None, source.partitions, plain),
+    ]
+    found = {topic: _ensure(admin, topic, count, configs) for topic, count, configs in wanted if topic}
+
+    for topic in (topics.state, topics.repartition):
+        if topic in found and found[topic].partitions < source.partitions:
+            log.info("Growing %s to the %d partitions of %s.", topic, source.partitions, topics.input)
+            admin.grow(topic, source.partitions)
+    configs = {topic: admin.configs(topic) for topic in found}
+    if (policy := configs[topics.state]["cleanup.policy"]) != "compact":
+        raise MonitorError(
+            f"{topics.state} has cleanup.policy={policy}, which would delete models. Set it to compact."
+        )
+    for topic in (topics.repartition, topics.commands, topics.dead_letters):
+        if topic in configs and "compact" in configs[topic]["cleanup.policy"]:
+            raise MonitorError(f"{topic} is compacted, which would lose records. Set cleanup.policy=delete.")
+    for topic, config in configs.items():
+        if int(config["max.message.bytes"]) < _LEAST_MESSAGE:
+            raise MonitorError(f"{topic} needs max.message.bytes of at least {_LEAST_MESSAGE}. Raise it.")
+    repartitions_all = repartitions and not settings.records.key_is_kafka_key
+    return TopicLayout(
+        topics, source, repartitions, repartitions_all, int(configs[topics.state]["max.message.bytes"])
+    )
+
+
+def require_room(layout: TopicLayout, largest_snapshot: int) -> None:
+    """Refuse at the start what would otherwise fail on the day that a key has all its modes."""
+    if largest_snapshot > LARGEST_MESSAGE:
+        raise MonitorError(
+            f"a key's snapshot can reach {largest_snapshot} bytes, and the limit is {LARGEST_MESSAGE}. "
+            "Use fewer features or modes."
+        )
+    if largest_snapshot > layout.state_limit:
+        raise MonitorError(
+            f"a key's snapshot can reach {largest_snapshot} bytes, and {layout.topics.state} takes "
+            f"{layout.state_limit}. Raise its max.message.bytes, or use fewer features or modes."
+        )
+
+
+def _ensure(admin: Admin, topic: str, partitions: int, configs: dict[str, object]) -> TopicInfo:
+    if info := admin.describe(topic):
+        return info
+    admin.create(topic, partitions, min(3, admin.brokers()), {name: str(it) for name, it in configs.items()})
+    log.info("Created topic %s.", topic)
+    deadline = time.monotonic() + CALL_SECONDS
+    while not (info := admin.describe(topic)):
+        if time.monotonic() > deadline:
+            raise KafkaTrouble(f"{topic} was created, but does not show")
+        time.sleep(0.05)
+    return info
