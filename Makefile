@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint kafka bench
+LOCK := requirements.lock
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
+	--constraints $(LOCK) --build-constraints $(LOCK)
+
+.PHONY: demo test lint kafka bench lock
 
 demo: .venv/.product
 	$(BIN)/outlier-monitor demo $(ARGS)
@@ -9,7 +13,7 @@ demo: .venv/.product
 test: .venv/.dev
 	sh tests/support/install-tools.sh
 	@# Compile the kernels once, not in each test process.
-	$(BIN)/python -m tests.support.warm_up
+	$(BIN)/python deploy/precompile.py
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 lint: .venv/.dev
@@ -25,16 +29,21 @@ kafka:
 bench: .venv/.bench .venv-quix
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
+# Adds what pyproject.toml newly needs. `make lock ARGS=--upgrade` moves every package to its latest version.
+lock: | $(BIN)/uv
+	printf '%s\n' uv hatchling editables | $(BIN)/uv pip compile --quiet pyproject.toml - --all-extras \
+		--universal --python-version 3.11 --no-annotate --no-header --output-file $(LOCK) $(ARGS)
+
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check uv
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint $(LOCK) uv
 
-.venv/.product: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable .
+.venv/.product: pyproject.toml $(LOCK) | $(BIN)/uv
+	$(INSTALL) --editable .
 	@touch $@
 
-.venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[$*]'
+.venv/.dev .venv/.bench: .venv/.%: pyproject.toml $(LOCK) | $(BIN)/uv
+	$(INSTALL) --editable '.[$*]'
 	@touch $@
 
 # This peer pins other versions of libraries that the product uses.

@@ -5,13 +5,14 @@ ARG CPU=generic
 ENV PATH=/opt/monitor/bin:$PATH NUMBA_CPU_NAME=$CPU NUMBA_CPU_FEATURES="" PYTHONUNBUFFERED=1
 
 FROM base AS build
-COPY pyproject.toml README.md /source/
+COPY pyproject.toml requirements.lock README.md deploy/precompile.py /source/
 COPY monitor /source/monitor
-RUN python -m venv /opt/monitor && pip install --no-cache-dir "/source[confluent]"
+RUN python -m venv /opt/monitor \
+    && PIP_CONSTRAINT=/source/requirements.lock pip install --no-cache-dir "/source[confluent,registry]"
 # numba checks a source file's time, and an image keeps only whole seconds of it.
 RUN find /opt/monitor/lib/*/site-packages/monitor -name '*.py' -exec touch -d 2026-01-01 {} + \
     && python -m compileall -q /opt/monitor/lib/*/site-packages/monitor \
-    && NUMBA_CACHE_DIR=/opt/monitor/kernels outlier-monitor demo \
+    && NUMBA_CACHE_DIR=/opt/monitor/kernels python -P /source/precompile.py \
     && chmod -R a+rX /opt/monitor/kernels
 
 FROM base
