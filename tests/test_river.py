@@ -49,14 +49,21 @@ def test_scores_are_the_services_and_0_in_the_warm_up(pump, method):
     assert_allclose(stream(Mahalanobis(**settings), records), expected, rtol=1e-6)
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("arrival", [1, 30, 80, 250])
-def test_a_feature_that_turns_up_late_is_scored_as_if_it_had_been_named(pump, method, arrival):
+def late_and_named(pump, method, arrival):
     pump.values[:arrival, 1:3] = np.nan
     scores = stream(Mahalanobis(method=method, warmup=100), records_of(pump.values))
+    return scores, of_the_service(pump.values, method=method, warmup=100)
+
+
+@pytest.mark.parametrize("arrival", [1, 30, 80, 250])
+def test_plain_scores_a_feature_that_turns_up_late_as_if_it_had_been_named(pump, arrival):
+    assert_allclose(*late_and_named(pump, "plain", arrival), rtol=1e-6)
+
+
+@pytest.mark.parametrize("arrival", [1, 30, 80, 250])
+def test_adaptive_scores_a_late_feature_within_5_percent_of_a_named_one(pump, arrival):
     # How far the adaptive method trusts a young model depends on the number of features.
-    tolerance = {"rtol": 1e-6} if method == "plain" else {"rtol": 0.05, "atol": 0.02}
-    assert_allclose(scores, of_the_service(pump.values, method=method, warmup=100), **tolerance)
+    assert_allclose(*late_and_named(pump, "adaptive", arrival), rtol=0.05, atol=0.02)
 
 
 def test_scoring_learns_nothing_and_learning_needs_no_scoring(pump):

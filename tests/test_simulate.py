@@ -15,7 +15,7 @@ def test_records_do_not_depend_on_how_many_are_taken_at_a_time():
         np.testing.assert_array_equal(np.concatenate([getattr(p, name) for p in parts]), getattr(whole, name))
 
 
-def test_another_seed_gives_other_records():
+def test_another_seed_changes_over_nine_in_ten_of_the_rounded_values():
     assert (Fleet(seed=1).take(5).values != Fleet(seed=2).take(5).values).mean() > 0.9
 
 

@@ -11,13 +11,14 @@ from http import HTTPStatus
 from typing import Any
 
 from monitor.core.errors import UnavailableError
+from monitor.core.http import RefusedError
 from monitor.core.types import NO_TIME, SECOND, Alert, Severity, rfc3339
 from monitor.export.registry import Deliveries
 from monitor.export.settings import AlertmanagerSettings
 from monitor.export.wording import each_severity, sensor, summary
 from monitor.notify.links import Links
 from monitor.notify.mutes import hushed, is_muted
-from monitor.notify.post import Poster, RefusedError
+from monitor.notify.post import Poster
 
 log = logging.getLogger(__name__)
 

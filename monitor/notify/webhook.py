@@ -6,13 +6,14 @@ from http import HTTPStatus
 from typing import Any
 
 from monitor.core.alert_json import alert_fields
+from monitor.core.http import RefusedError
 from monitor.core.types import SECOND, Alert, Severity
 from monitor.export.registry import Deliveries
 from monitor.export.settings import WebhookSettings
 from monitor.export.wording import headline, summary
 from monitor.notify.links import Links
 from monitor.notify.mutes import hushed, is_muted
-from monitor.notify.post import Poster, RefusedError
+from monitor.notify.post import Poster
 
 
 class Webhook:

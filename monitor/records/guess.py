@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
-from line_protocol_parser import LineFormatError, parse_line
-
 from monitor.core.types import Messages
 from monitor.records.formats.base import PayloadError
+from monitor.records.formats.influx import is_line_protocol
 from monitor.records.formats.json import Json
 from monitor.records.settings import RecordsSettings
 
@@ -63,13 +62,6 @@ def guess_settings(sample: Sequence[Messages]) -> dict[str, Any]:
             elif payload and len(payload) <= form.limits.payload_bytes:
                 shapes[_shape_of(payload, form)] += 1
     return deepcopy(SHAPES[next((shape for shape, _ in shapes.most_common() if shape), "json")])
-
-
-def is_line_protocol(payload: bytes) -> bool:
-    try:
-        return parse_line(payload.strip().partition(b"\n")[0]) is not None
-    except (LineFormatError, ValueError):
-        return False
 
 
 def _shape_of(payload: bytes, form: Json) -> str | None:

@@ -38,7 +38,7 @@ def line_of(printed, start):
     return " ".join(next(line for line in printed.splitlines() if line.split()[:1] == [start]).split())
 
 
-def test_the_demo_fleets_config_needs_no_edit():
+def test_the_demo_fleets_unedited_config_equals_a_direct_replay_and_catches_over_half_the_faults():
     command("init", write_fleet(DATA, fleet := Fleet(pumps=4).take(2600)))
     settings = load_settings(CONFIG)
     records = settings.records
@@ -104,7 +104,7 @@ def test_a_shift_that_does_not_recur_is_only_proposed_as_a_mode(random):
     once = (np.arange(ROWS) > 2000) & (np.arange(ROWS) < 3000)
     records, printed = init(flow=random.normal(size=ROWS) + 20 * once, y=once.astype(int))
     assert records.mode is None
-    assert 'proposed: {field: "y"}' in printed
+    assert "proposed: {field: y}" in printed
 
 
 def test_a_named_label_and_its_faults_are_left_out(random):

@@ -82,7 +82,8 @@ def test_other_messages_on_the_topic_are_passed_over(rig, caplog):
 
 def test_a_new_receiver_is_spared_the_topics_history(rig, monkeypatch):
     rig.publish(alert("old"))
-    time.sleep(0.01)
+    published_ms = time.time_ns() // 1_000_000
+    eventually(lambda: time.time_ns() // 1_000_000 > published_ms + 1)
     monkeypatch.setattr(alert_feed, "FIRST_LOOK_BACK", 0)
     with rig.notifier():
         rig.publish(alert("old", status="resolved"))

@@ -54,6 +54,10 @@ def running(folder, name, address, ready, *command):
             process.kill()
 
 
+def total(address, series):
+    return sum(map(float, re.findall(rf"^{series}.* (\S+)$", get(f"http://{address}/metrics")[1], re.M)))
+
+
 def written(path, content):
     path.write_text(yaml.safe_dump(content))
     return path
@@ -123,6 +127,12 @@ def story(bootstrap, tmp_path_factory):
         routes = {each["labels"]["route"] for each in pager.alerts if each["status"] == status}
         return routes == {"direct", "rules"} and status in [each["status"] for each in hook.alerts]
 
+    def resolves_received():
+        return total(manager, r'alertmanager_alerts_received_total\{status="resolved"')
+
+    def evaluations():
+        return total(server, r"prometheus_rule_group_iterations_total\{.*incidents")
+
     with ExitStack() as stack:
         pager, hook = stack.enter_context(Receiver()), stack.enter_context(Receiver())
         direct = {"urls": f"http://{manager}", "labels": {"route": "direct"}}
@@ -161,7 +171,9 @@ def story(bootstrap, tmp_path_factory):
         seen.rules = [rule for group in ask("rules")["groups"] for rule in group["rules"]]
         send(150)
         eventually(lambda: heard("resolved"))
-        time.sleep(3)  # Resends and further evaluations get their chance to page again.
+        # Resends and further evaluations get their chance to page again.
+        resent, evaluated = resolves_received(), evaluations()
+        eventually(lambda: resolves_received() >= resent + 3 and evaluations() >= evaluated + 6)
     return seen
 
 

@@ -109,5 +109,5 @@ def test_the_page_fits_a_desk_and_a_phone_in_either_scheme(visit, scheme):
         assert (red < 128) == (scheme == "dark")
         assert fits(page)
         if folder := os.environ.get("SCREENSHOTS"):
-            page.wait_for_timeout(2500)
+            page.wait_for_event("requestfinished")
             page.screenshot(path=f"{folder}/{name}-{scheme}.png")

@@ -1,6 +1,5 @@
 import os
 import signal
-import time
 from contextlib import closing
 from pathlib import Path
 
@@ -159,8 +158,8 @@ def test_workers_on_one_machine_share_the_partitions_and_replace_one_that_is_kil
         wait_for(lambda: rig.send(readings(KEYS, 1, first=next(rows))) or condition(), 180)
 
     feed_until(both_hold_keys)
-    os.kill(workers()[0], signal.SIGKILL)
-    time.sleep(1)
+    os.kill(killed := workers()[0], signal.SIGKILL)
+    wait_for(lambda: not Path(f"/proc/{killed}").exists())
     feed_until(both_hold_keys)
     parent.terminate()
     assert parent.wait(60) == 0

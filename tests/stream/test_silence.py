@@ -27,7 +27,9 @@ def test_one_silent_key_alerts_and_a_silent_topic_alerts_once(make_rig):
             assert rig.row < 300
             beat(rig, KEYS[1:], 1)
         rig.wait(lambda: len(news(rig)) > 1)
-        time.sleep(2)
+        # The keys' own limits pass too, and the worker judges them.
+        overdue_at = time.monotonic() + 2
+        rig.wait(lambda: registry.vitals.progress_at > overdue_at)
         beat(rig, KEYS[1:2], 1)
         beat(rig, KEYS[1:], 2)
         assert news(rig) == [("k0", "firing"), ("*", "firing"), ("*", "resolved")]

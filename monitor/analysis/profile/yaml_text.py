@@ -1,15 +1,12 @@
 """Write YAML with comments, in which every name from the data reads back as the same text."""
 
-import json
-import re
+import sys
 from dataclasses import dataclass, field
 from typing import Any
 
-from monitor.core.text import printable
+import yaml
 
-_PLAIN = re.compile(r"[A-Za-z0-9_(][\w./()+-]*(?:[ :][\w./()+-]+)*", re.ASCII)
-# What YAML readers take for something other than text.
-_SPECIAL = re.compile(r"null|true|false|yes|no|on|off|y|n|\d[\d_:.e+-]*|0[xob]\w+", re.IGNORECASE)
+from monitor.core.text import printable
 
 
 class Verbatim(str):
@@ -30,24 +27,32 @@ class Entry:
     inside: list["Entry"] = field(default_factory=list)
 
 
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, value: str) -> yaml.Node:
+        text = str(value) if isinstance(value, Verbatim) else value.replace("${", "$${")
+        # A config's scalars are all read as text, so a number that came from one needs no quotes.
+        tag = self.resolve(yaml.ScalarNode, text, (True, False))
+        if not isinstance(value, Verbatim) or not tag.endswith((":int", ":float", ":bool")):
+            tag = self.DEFAULT_SCALAR_TAG
+        # Only double quotes keep any text on one line.
+        return self.represent_scalar(tag, text, None if text.isprintable() else '"')
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_representer(Verbatim, _Dumper.represent_text)
+
+
 def scalar(value: Any) -> str:
-    """
+    """Return a value on one line.
+
     >>> print(scalar(["flow", "a: b", "${x}", 1.5, True]))
-    [flow, "a: b", "$${x}", 1.5, true]
+    [flow, 'a: b', '$${x}', 1.5, true]
     """
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(scalar, value))}]"
-    if isinstance(value, dict):
-        return f"{{{', '.join(f'{scalar(name)}: {scalar(each)}' for name, each in value.items())}}}"
-    if not isinstance(value, str):
-        return json.dumps(value)
-    if _PLAIN.fullmatch(value) and value.lower() != "null":
-        is_address = "." in value and ":" in value
-        if isinstance(value, Verbatim) or is_address or not _SPECIAL.fullmatch(value):
-            return value
-    text = value if isinstance(value, Verbatim) else value.replace("${", "$${")
-    # Python's escapes are YAML's too.
-    return '"' + printable(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+    style = {"default_flow_style": True, "width": sys.maxsize, "allow_unicode": True, "sort_keys": False}
+    return str(yaml.dump([value], None, _Dumper, **style)).strip()[1:-1]  # type: ignore[call-overload]
 
 
 def lines(entries: list[Entry], depth: int = 0, active: bool = True) -> list[str]:

@@ -11,7 +11,7 @@ from monitor.core.types import Batch, Messages
 from monitor.records.decoder import Decoder
 from monitor.records.features import Sample, sample_fields
 from monitor.records.files.input import whole_lines
-from monitor.records.guess import is_line_protocol
+from monitor.records.formats.influx import is_line_protocol
 from monitor.records.settings import FILE_NAME, KAFKA_KEY, Format, RecordsSettings
 
 _MESSAGES_IN_A_BATCH = 5000

@@ -26,3 +26,10 @@ def _row(line: bytes) -> dict[str, Any] | PayloadError:
     row: dict[str, Any] = point.pop("fields")
     row.update(point)
     return row
+
+
+def is_line_protocol(payload: bytes) -> bool:
+    try:
+        return parse_line(payload.strip().partition(b"\n")[0]) is not None
+    except (LineFormatError, ValueError):
+        return False

@@ -1,12 +1,13 @@
 """Certificates and OAuth tokens, for either client. No message here quotes a secret."""
 
-import base64
 import json
 import ssl
 from urllib.parse import quote_plus, urlencode
-from urllib.request import Request, urlopen
 
-from monitor.core.errors import MonitorError
+from pydantic import SecretStr
+
+from monitor.core.errors import MonitorError, UnavailableError
+from monitor.core.http import HttpClient, authorization, verifying_context
 from monitor.stream.client.port import CALL_SECONDS, KafkaTrouble
 from monitor.stream.settings import KafkaSettings, SaslSettings, TlsSettings
 
@@ -16,16 +17,16 @@ def security_protocol(settings: KafkaSettings) -> str:
 
 
 def tls_context(tls: TlsSettings) -> ssl.SSLContext:
-    part = "ca_file"
-    try:
-        context = ssl.create_default_context(cafile=tls.ca_file)
-        if tls.cert_file:
-            part = "cert_file with key_file and key_password"
-            # With no password at all, OpenSSL would ask for one on the terminal.
-            password = tls.key_password.get_secret_value() if tls.key_password else ""
+    context = verifying_context("kafka.tls", tls.ca_file)
+    if tls.cert_file:
+        # With no password at all, OpenSSL would ask for one on the terminal.
+        password = tls.key_password.get_secret_value() if tls.key_password else ""
+        try:
             context.load_cert_chain(tls.cert_file, tls.key_file, password)
-    except OSError as error:
-        raise MonitorError(f"kafka.tls: cannot load {part}: {error.strerror}") from None
+        except OSError as error:
+            raise MonitorError(
+                f"kafka.tls: cannot load cert_file with key_file and key_password: {error.strerror}"
+            ) from None
     return context
 
 
@@ -35,13 +36,9 @@ def oauth_token(sasl: SaslSettings) -> str:
             return sasl.token_file.read_text("utf-8-sig").strip()
         assert sasl.token_url and sasl.username and sasl.password
         form = {"grant_type": "client_credentials"} | ({"scope": sasl.scope} if sasl.scope else {})
-        client = f"{quote_plus(sasl.username)}:{quote_plus(sasl.password.get_secret_value())}"
-        request = Request(sasl.token_url, urlencode(form).encode())
-        request.add_unredirected_header(
-            "Authorization", f"Basic {base64.b64encode(client.encode()).decode()}"
-        )
-        with urlopen(request, timeout=CALL_SECONDS) as response:
-            return str(json.load(response)["access_token"])
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        cause = error if isinstance(error, OSError) else "it holds no token"
+        login = quote_plus(sasl.username), SecretStr(quote_plus(sasl.password.get_secret_value()))
+        client = HttpClient("kafka.sasl", authorization(*login), CALL_SECONDS)
+        return str(json.loads(client.request(sasl.token_url, urlencode(form).encode()))["access_token"])
+    except (OSError, UnavailableError, ValueError, KeyError, TypeError) as error:
+        cause = error if isinstance(error, OSError | UnavailableError) else "it holds no token"
         raise KafkaTrouble(f"kafka.sasl: no token from {sasl.token_file or 'token_url'}: {cause}") from None
