@@ -12,7 +12,7 @@ from monitor.detect.engine import Engine
 from monitor.detect.settings import DetectorSettings
 from monitor.frames import Columns
 from monitor.state.archive import archive_of, models_in, read_archive, require_shape, write_archive
-from monitor.state.snapshot import Archive, Shape
+from monitor.state.schema import Archive, Shape
 
 _Pickled = tuple[DetectorSettings, str, tuple[str, ...] | None, Archive | None]
 

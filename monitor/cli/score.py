@@ -76,7 +76,7 @@ def _score(files: list[Path], output: Path | None, settings: "FileSettings", sta
     from monitor.cli.score_summary import Summary
     from monitor.pipeline.file import load_state, save_state
     from monitor.pipeline.pipeline import Pipeline
-    from monitor.pipeline.snapshots import with_stored_features
+    from monitor.pipeline.shape import with_stored_features
     from monitor.records.files.output import kind_of, table_writer
     from monitor.records.files.source import FileSource
     from monitor.records.table import score_table

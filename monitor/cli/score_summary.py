@@ -54,7 +54,7 @@ class Summary:
         ]
         if (waiting := rows - sum(records)) > 0:
             counts.append(f"{waiting:,} kept for rows that the next run completes")
-        keys = _counted(len(pipeline.registry.slots), "key")
+        keys = _counted(len(pipeline.keys), "key")
         yield f"{_counted(rows, 'record')} of {keys}: {', '.join(counts) or 'none'}."
         for status, example in self._examples.items():
             yield f"Rejected {self._tally.rejections[status]:,} as {status.label}. The first is {example}"

@@ -31,8 +31,8 @@ class Command(msgspec.Struct, omit_defaults=True):
     keys: list[str] | None = None
     """None is every key."""
     until: int = 0
-    fingerprint: bytes = b""
     models: dict[str, bytes] = {}
+    """A sealed snapshot for each key to import."""
 
     @property
     def is_reset(self) -> bool:

@@ -7,3 +7,7 @@ class MonitorError(Exception):
 
 class UnavailableError(MonitorError):
     """A service that we depend on did not answer. Nothing was lost, and the same call may work later."""
+
+
+class DamagedError(MonitorError):
+    """Stored bytes are not a snapshot, or not one that fits where it was found."""

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.core.errors import DamagedError
 from monitor.core.types import NO_TIME, Alert, Batch, Codes, Scores
 from monitor.core.views import MODEL_STATES, KeyDetail, Overview
 from monitor.detect import kernel, layouts
-from monitor.detect.alerts import OpenAlerts, number
-from monitor.detect.dump import Dumps
+from monitor.detect.alerts import PROCESS, OpenAlerts, number
 from monitor.detect.rules import kernel_constants, model_layout
 from monitor.detect.settings import DetectorSettings
 from monitor.detect.store import NO_MODE, Store
+from monitor.state.detector import DetectorState, OpenAlert
 
 _NOTHING_HELD = np.zeros((0, 0), np.bool_)
 
@@ -27,11 +28,10 @@ class Engine:
 
     def __init__(self, settings: DetectorSettings, features: Sequence[str], monitor: str) -> None:
         self.settings, self.features = settings, tuple(features)
-        size, adaptive = len(features), settings.method == "adaptive"
+        size = len(features)
         self._constants = kernel_constants(settings, self.features)
         self._store = Store(layouts.Key, model_layout(settings), size)
         self._alerts = OpenAlerts(monitor, self.features)
-        self._dumps = Dumps(self._store, self._alerts, adaptive)
         self._note = layouts.Note.dtype(size)
 
     def __contains__(self, key: str) -> bool:
@@ -91,34 +91,57 @@ class Engine:
             alerts,
         )
 
-    def dump(self, key: str) -> bytes:
-        """Return everything about a key, in the format that `dump.py` describes."""
-        return self._dumps.write(key)
+    def dump(self, key: str) -> DetectorState:
+        """Return everything about a key."""
+        store, slot = self._store, self._store.slots.of[key]
+        return DetectorState(
+            self.settings.method,
+            self.features,
+            store.keys.pack(slot),
+            {mode: store.models.pack(model) for mode, model in store.modes[slot].items()},
+            [
+                OpenAlert.of(None if sensor == PROCESS else self.features[sensor], alert)
+                for sensor, alert in self._alerts.of.get(key, {}).items()
+            ],
+        )
 
     @property
-    def bytes_per_key(self) -> int:
-        """The memory of a key with one mode."""
+    def memory(self) -> int:
+        """The bytes in use."""
+        return self._store.memory
+
+    @property
+    def memory_of_new_key(self) -> int:
+        """The bytes that a key with one mode will come to use."""
         return self._store.keys.fields.itemsize + self._store.models.fields.itemsize
 
-    def dump_size(self, modes: int) -> int:
-        """Return the most bytes that a key with so many modes can take."""
-        return self._dumps.largest(modes)
-
-    def load(self, key: str, data: bytes) -> None:
+    def load(self, key: str, state: DetectorState) -> None:
         """Go on from a dump, in place of anything known about the key."""
-        modes, alerts = self._dumps.parse(key, data)
+        self._require_fit(state)
         self.forget(key, NO_TIME, "")
         slot = self._store.add_key(key)
-        self._dumps.read_key(key, slot, data, alerts)
-        self._dumps.read_models(slot, data, modes)
+        self._store.keys.unpack(slot, state.arrays)
+        self._load_models(slot, state)
+        for alert in state.alerts:
+            sensor = PROCESS if alert.sensor is None else self.features.index(alert.sensor)
+            self._alerts.of.setdefault(key, {})[sensor] = alert.alert(self._alerts.monitor, key)
 
-    def adopt(self, key: str, data: bytes, now: int, reason: str) -> list[Alert]:
+    def _require_fit(self, state: DetectorState) -> None:
+        sensors = {alert.sensor for alert in state.alerts} - {None, *self.features}
+        if sensors or (state.method, state.sensors) != (self.settings.method, self.features):
+            raise DamagedError("it is for another method or other features")
+
+    def _load_models(self, slot: int, state: DetectorState) -> None:
+        for mode, arrays in state.modes.items():
+            self._store.models.unpack(self._store.add_model(slot, mode), arrays)
+
+    def adopt(self, key: str, state: DetectorState, now: int, reason: str) -> list[Alert]:
         """Take only the models of a dump, and resolve what is open."""
-        modes, _ = self._dumps.parse(key, data)
+        self._require_fit(state)
         slot = self._store.slots.of[key] if key in self else self._store.add_key(key)
         alerts = self._resolve(key, now, reason)
         self._store.drop_models(slot)
-        self._dumps.read_models(slot, data, modes)
+        self._load_models(slot, state)
         models = [self._model(model) for model in self._store.modes[slot].values()]
         self._state(key)["ready"] = any(model["ready"] for model in models)
         for model in models:

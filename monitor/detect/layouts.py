@@ -1,4 +1,4 @@
-"""The rows that the kernels work on. `Key`, `Model` and `AdaptiveModel` are stored: see `dump.py`."""
+"""The rows that the kernels work on. `Key`, `Model` and `AdaptiveModel` are stored by field name."""
 
 from monitor.jit.lanes import Matrix, Vector
 from monitor.jit.layout import Layout

@@ -10,6 +10,7 @@ from monitor.detect import kernel, layouts
 from monitor.detect.rules import kernel_constants, model_layout
 from monitor.detect.settings import DetectorSettings
 from monitor.detect.store import Rows
+from monitor.state.arrays import Arrays
 
 _FIT_TO_SCORE = int(Status.SCORED)
 
@@ -67,11 +68,11 @@ class OneKey:
     def __reduce__(self) -> tuple[Any, ...]:
         return OneKey, (self._settings, self._size), [rows.pack(self._live) for rows in self._rows]
 
-    def __setstate__(self, packed: list[bytes]) -> None:
-        for rows, data in zip(self._rows, packed, strict=True):
-            if len(data) != rows.stored_bytes:
+    def __setstate__(self, packed: list[Arrays]) -> None:
+        for rows, arrays in zip(self._rows, packed, strict=True):
+            if not isinstance(arrays, Arrays):
                 raise ValueError("this pickle is from a release of outlier-monitor with other models")
-            rows.unpack(self._live, data, 0)
+            rows.unpack(self._live, arrays)
 
 
 def _copy_fields(wide: np.ndarray, narrow: np.ndarray) -> None:

@@ -1,13 +1,15 @@
 """Where the keys and their models live: rows of two arrays that the kernels work on."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.slots import Slots, with_room
-from monitor.core.types import MAX_MODES, Batch, Codes, Floats, Status
+from monitor.core.types import MAX_MODES, Batch, Codes, Status
 from monitor.jit.layout import Layout
+from monitor.state.arrays import Arrays, Named
 
 NO_MODE = ""
 
@@ -21,9 +23,7 @@ class Rows:
         self.fields: NDArray[Any]
         """The same memory, by field name."""
         self.reserve(1)
-        self._stored, mirrored = map(np.concatenate, zip(*layout.stored_cells(size), strict=True))
-        self.stored_bytes = 8 * len(self._stored)
-        self._mirrored = mirrored
+        self._lower = np.tril_indices(size)
 
     def reserve(self, rows: int) -> None:
         if rows > len(self.cells):
@@ -32,14 +32,20 @@ class Rows:
             self.cells = grown
             self.fields = grown.view(self._layout.dtype(self._size))[:, 0]
 
-    def pack(self, slot: int) -> bytes:
-        stored: Floats = self.cells[slot].take(self._stored)
-        return stored.astype("<f8", copy=False).tobytes()
+    def pack(self, slot: int) -> Arrays:
+        """A matrix is stored as its lower triangle."""
+        return Arrays.of(self._stored(self._layout.named(self.fields[slot, ...])))
 
-    def unpack(self, slot: int, data: bytes, start: int) -> None:
-        """Fill a fresh row from `data[start:]`."""
-        row = self.cells[slot]
-        row[self._mirrored] = row[self._stored] = np.frombuffer(data, "<f8", len(self._stored), start)
+    def unpack(self, slot: int, arrays: Arrays) -> None:
+        """Fill a fresh row."""
+        fields = dict(self._layout.named(self.fields[slot, ...]))
+        arrays.copy_to(stored := self._stored(fields.items()))
+        for name, field in fields.items():
+            if field.ndim == 2:
+                field[self._lower] = field[self._lower[::-1]] = stored[name]
+
+    def _stored(self, fields: Iterable[tuple[str, NDArray[Any]]]) -> Named:
+        return {name: field[self._lower] if field.ndim == 2 else field for name, field in fields}
 
 
 class Store:
@@ -80,6 +86,11 @@ class Store:
             self.models.cells[model] = 0
             self._free_models.append(model)
         self._modeless[slot], self.modes[slot] = -1, {}
+
+    @property
+    def memory(self) -> int:
+        models = self._models_made - len(self._free_models)
+        return len(self.slots) * self.keys.fields.itemsize + models * self.models.fields.itemsize
 
     def drop_key(self, key: str) -> None:
         slot = self.slots.remove(key)

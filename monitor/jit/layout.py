@@ -15,7 +15,7 @@ from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import intrinsic, models, register_model
 
-from monitor.core.types import Floats, Longs
+from monitor.core.types import Floats
 from monitor.jit.lanes import LANES, POINTER, Matrix, Vector
 
 Extent = tuple[int, int, int]
@@ -88,18 +88,13 @@ class Layout:
         )
 
     @classmethod
-    def stored_cells(cls, size: int, start: int = 0) -> Iterator[tuple[Longs, Longs]]:
-        """Yield each field's cells, with no padding and one triangle of a matrix, and their mirror images."""
-        for kind, offset in cls.fields.values():
-            first = start + _cells(offset, size)
-            if kind is Matrix:
-                row, column = np.tril_indices(size)
-                yield first + row * padded(size) + column, first + column * padded(size) + row
-            elif kind in (int, float, Vector):
-                cells = first + np.arange(size if kind is Vector else 1)
-                yield cells, cells
+    def named(cls, row: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+        """Yield a view of each field of a row of `dtype`, with its dotted name."""
+        for name, (kind, _) in cls.fields.items():
+            if kind in (int, float, Vector, Matrix):
+                yield prefix + name, row[name]
             else:
-                yield from kind.stored_cells(size, first)
+                yield from kind.named(row[name], f"{prefix}{name}.")
 
 
 class _LayoutType(types.Type):

@@ -12,6 +12,7 @@ from monitor.core.errors import MonitorError
 from monitor.core.types import Alert, rfc3339
 from monitor.core.views import MODEL_STATES
 from monitor.pipeline.pipeline import Pipeline
+from monitor.state.snapshot import unseal_key
 
 
 @dataclass(slots=True)
@@ -23,12 +24,12 @@ class Effect:
 
 
 def apply_command(
-    command: Command, pipeline: Pipeline, fingerprint: bytes, belongs_here: Callable[[str], bool], now: int
+    command: Command, pipeline: Pipeline, belongs_here: Callable[[str], bool], now: int
 ) -> Effect:
     """`belongs_here` tells whether a key that has not been seen yet will come to this pipeline."""
     if command.verb == "list":
         return Effect(_listing(pipeline, now))
-    known = pipeline.registry.slots.of
+    known = pipeline.keys
     named = list(known) if command.keys is None else dict.fromkeys(command.keys)
     keys = [key for key in named if key in known or (key in command.models and belongs_here(key))]
     if command.verb == "show":
@@ -36,8 +37,6 @@ def apply_command(
     effect = Effect()
     for key in keys:
         try:
-            if command.verb == "import" and command.fingerprint != fingerprint:
-                raise MonitorError("the model is for other features or settings")
             effect.alerts += _change(command, pipeline, key, now)
             effect.changed.append(key)
             effect.rows.append({"key": key})
@@ -47,38 +46,24 @@ def apply_command(
 
 
 def _change(command: Command, pipeline: Pipeline, key: str, now: int) -> list[Alert]:
-    engine = pipeline.engine
-    if command.verb == "forget":
-        return pipeline.forget(key, now, "forgotten")
-    if command.verb == "mute":
-        pipeline.muted_until[key] = command.until
-        return []
-    if command.verb == "unmute":
-        pipeline.muted_until.pop(key, None)
-        return []
-    if command.verb == "undo":
-        if key not in pipeline.before_command:
-            raise MonitorError("there is no accept, relearn or import to undo")
-        return engine.adopt(key, pipeline.before_command.pop(key), now, "undone")
-    if command.verb == "import":
-        if key not in pipeline.registry and not pipeline.registry.room:
-            raise MonitorError("there are as many keys as keys.max allows")
-    elif key not in engine:
-        raise MonitorError("it has no model yet")
-    if command.verb in ("pin", "unpin"):
-        engine.pin(key, command.verb == "pin")
-        return []
-
-    before = engine.dump(key) if key in engine else None
-    if command.verb == "import":
-        alerts = engine.adopt(key, command.models[key], now, "imported")
-        if key not in pipeline.registry:
-            pipeline.registry.slots.add(key)
-    else:
-        alerts = engine.accept(key, now) if command.verb == "accept" else engine.relearn(key, now)
-    if before:
-        pipeline.before_command[key] = before
-    return alerts
+    match command.verb:
+        case "forget":
+            return pipeline.forget(key, now, "forgotten")
+        case "accept":
+            return pipeline.accept(key, now)
+        case "relearn":
+            return pipeline.relearn(key, now)
+        case "undo":
+            return pipeline.undo(key, now)
+        case "import":
+            if not (model := unseal_key(command.models[key], key, pipeline.shape).detector):
+                raise MonitorError("the file has no model for it")
+            return pipeline.import_model(key, model, now)
+        case "mute" | "unmute":
+            pipeline.mute(key, command.until if command.verb == "mute" else 0)
+        case "pin" | "unpin":
+            pipeline.pin(key, command.verb == "pin")
+    return []
 
 
 def _listing(pipeline: Pipeline, now: int) -> list[dict[str, Any]]:
@@ -102,10 +87,10 @@ def _portrait(pipeline: Pipeline, key: str, now: int) -> dict[str, Any]:
         "last_time": rfc3339(detail.last_time),
         "incidents": list(map(alert_fields, detail.incidents)),
         "muted_until": _mute(pipeline, key, now),
-        "can_undo": key in pipeline.before_command,
+        "can_undo": pipeline.controls(key).undo is not None,
     }
 
 
 def _mute(pipeline: Pipeline, key: str, now: int) -> str | None:
-    until = pipeline.muted_until.get(key, 0)
+    until = pipeline.controls(key).muted_until
     return rfc3339(until) if until > now else None

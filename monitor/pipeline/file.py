@@ -3,21 +3,20 @@
 from pathlib import Path
 
 from monitor.pipeline.pipeline import Pipeline
-from monitor.pipeline.snapshots import Snapshots
 from monitor.state.archive import read_archive, require_shape, write_archive
-from monitor.state.snapshot import Archive
+from monitor.state.schema import Archive
+from monitor.state.snapshot import seal, unseal_key
 
 
 def save_state(path: Path, pipeline: Pipeline, rows: int) -> None:
-    snapshots = Snapshots(pipeline)
-    keys = {key: snapshots.take(key) for key in pipeline.registry.slots.of}
-    write_archive(path, Archive(snapshots.shape, keys, rows))
+    keys = {key: seal(pipeline.snapshot(key)) for key in pipeline.keys}
+    write_archive(path, Archive(pipeline.shape, keys, rows))
 
 
 def load_state(path: Path, pipeline: Pipeline) -> int:
     """Fill a new pipeline. Return the number of rows that had been read."""
-    archive, snapshots = read_archive(path), Snapshots(pipeline)
-    require_shape(archive, snapshots.shape, path)
+    archive = read_archive(path)
+    require_shape(archive, pipeline.shape, path)
     for key, data in archive.keys.items():
-        snapshots.restore(key, data)
+        pipeline.restore(key, unseal_key(data, key, archive.shape))
     return archive.rows

@@ -1,19 +1,29 @@
-"""Decoded records in, scores and alerts out. `run`, `score`, `demo` and `backtest` all go through here."""
+"""Decoded records in, scores and alerts out. `run`, `score`, `demo` and `backtest` all go through here.
 
-from collections.abc import Mapping
+A key's state is spread over the parts that work on it, as rows of their arrays. Only this class reaches them,
+so a key is admitted, stored, restored and forgotten whole.
+"""
+
+from collections import defaultdict
+from collections.abc import KeysView, Mapping
 from dataclasses import replace
 
+from monitor.core.errors import DamagedError, MonitorError
 from monitor.core.types import NO_TIME, Alert, Batch, Result
 from monitor.core.views import KeyDetail, Overview
 from monitor.detect.engine import Engine
 from monitor.detect.settings import DetectorSettings
 from monitor.pipeline.registry import KeyRegistry, KeySettings
+from monitor.pipeline.shape import most_modes, shape_of
 from monitor.pipeline.silence import Heartbeats
 from monitor.records.rows import RowBuilder
 from monitor.records.settings import RecordsSettings
+from monitor.state.detector import DetectorState
+from monitor.state.schema import Controls, KeySnapshot
 
 _DEFAULT_KEYS = KeySettings()
-_PASSER_BY_RECORDS, _PASSER_BY_SECONDS = 3, 60
+_TRANSIENT_RECORDS, _TRANSIENT_SECONDS = 3, 60
+_ROOM_FOR_ROWS = 512 << 10
 
 
 class Pipeline:
@@ -25,74 +35,173 @@ class Pipeline:
         records: RecordsSettings,
         detector: DetectorSettings,
         keys: KeySettings = _DEFAULT_KEYS,
+        baseline: Mapping[str, DetectorState] | None = None,
     ) -> None:
+        """A key that appears for the first time starts from its model in `baseline`."""
         self.name, self.records, self.detector = name, records, detector
-        self.rows = RowBuilder(records)
-        self.features = self.rows.features
-        self.engine = Engine(detector, self.features, name)
-        self.registry = KeyRegistry(keys, self.engine.bytes_per_key)
-        self.heartbeats = Heartbeats(keys, name, self.registry.slots)
-        self.muted_until: dict[str, int] = {}
-        self.before_command: dict[str, bytes] = {}
-        """A key's models as they stood before an operator last replaced them."""
-        self.baseline: Mapping[str, bytes] = {}
-        """Models for keys to start from when they first appear."""
-        self.topic_alerts: list[Alert] = []
-        """What is open about the whole topic, in the one pipeline that speaks for it."""
+        self.shape = shape_of(records, detector.method)
+        self._rows = RowBuilder(records)
+        self.features = self._rows.features
+        self._engine = Engine(detector, self.features, name)
+        self._registry = KeyRegistry(keys, self._engine.memory_of_new_key)
+        self._heartbeats = Heartbeats(keys, name, self._registry.slots)
+        self._controls: defaultdict[str, Controls] = defaultdict(Controls)
+        self._baseline = baseline or {}
+        self._topic_alerts: list[Alert] = []
         self._expire_after = keys.expire_after
+
+    # Records
 
     def process(self, batch: Batch, now: int | None = None) -> Result:
         """Score a batch. A live source gives `now`, the time at which it read the records."""
-        slots, newcomers = self.registry.admit(batch)
+        slots, newcomers = self._registry.admit(batch)
         for key in newcomers:
-            if key in self.baseline:
-                self.engine.adopt(key, self.baseline[key], NO_TIME, "")
-        back_from_silence = [] if now is None else self.heartbeats.hear(batch, slots, now)
-        result = self._score(self.rows.build(batch))
+            if key in self._baseline:
+                self._engine.adopt(key, self._baseline[key], NO_TIME, "")
+        back_from_silence = [] if now is None else self._heartbeats.hear(batch, slots, now)
+        result = self._score(self._rows.build(batch))
         result.scores.alerts[:0] = back_from_silence
         return result
 
-    def close_idle(self, now: int) -> Result:
-        """Score the half-built rows that have waited long enough."""
-        return self._score(self.rows.close_idle(now))
-
     def finish(self) -> Result:
         """Score all half-built rows, at the end of the input."""
-        return self._score(self.rows.finish())
+        return self._score(self._rows.finish())
 
     def _score(self, batch: Batch) -> Result:
-        return Result(batch, self.engine.process(batch))
+        return Result(batch, self._engine.process(batch))
+
+    # The clock. `now` is a time before which all records have been read.
+
+    def close_idle(self, now: int) -> Result:
+        """Score the half-built rows that have waited long enough."""
+        return self._score(self._rows.close_idle(now))
+
+    def judge_silence(self, now: int) -> list[Alert]:
+        return self._heartbeats.judge(now)
+
+    def excuse_silence(self, outage: int, now: int) -> None:
+        """Take note that the whole topic is back after `outage` nanoseconds."""
+        self._heartbeats.excuse(outage, now)
 
     def expired(self, now: int) -> list[str]:
-        """Return the keys to forget. A full registry drops passers-by too, so a flood cannot hold it."""
-        idle = self.heartbeats.idle(now, self._expire_after)
-        if not self.registry.room:
-            idle += self.heartbeats.idle(now, _PASSER_BY_SECONDS, fewer_than=_PASSER_BY_RECORDS)
-        details = {key: self.engine.describe(key) for key in idle}
+        """Return the keys to forget. When there is no room, those that came only briefly are among them."""
+        idle = self._heartbeats.idle(now, self._expire_after)
+        if not self._registry.room:
+            idle += self._heartbeats.idle(now, _TRANSIENT_SECONDS, fewer_than=_TRANSIENT_RECORDS)
+        details = {key: self._engine.describe(key) for key in idle}
         return [key for key, it in details.items() if not (it and (it.incidents or it.state == "pinned"))]
 
-    def forget(self, key: str, now: int, reason: str) -> list[Alert]:
-        """Drop all that is known about a key. Return the alerts that this resolves."""
-        alerts = self.engine.forget(key, now, reason) + self.heartbeats.forget(key, now, reason)
-        self.rows.forget(key)
-        self.registry.slots.remove(key)
-        self.muted_until.pop(key, None)
-        self.before_command.pop(key, None)
+    def show_topic_alerts(self, alerts: list[Alert]) -> None:
+        """List what is open about the whole topic among this pipeline's incidents."""
+        self._topic_alerts = alerts
+
+    # Operators. Each call returns the alerts that it resolves, or raises MonitorError and changes nothing.
+
+    def mute(self, key: str, until: int) -> None:
+        self._controls[key].muted_until = until
+
+    def pin(self, key: str, pinned: bool) -> None:
+        self._require_model(key)
+        self._engine.pin(key, pinned)
+
+    def accept(self, key: str, now: int) -> list[Alert]:
+        self._keep_for_undo(key)
+        return self._engine.accept(key, now)
+
+    def relearn(self, key: str, now: int) -> list[Alert]:
+        self._keep_for_undo(key)
+        return self._engine.relearn(key, now)
+
+    def import_model(self, key: str, model: DetectorState, now: int) -> list[Alert]:
+        if key not in self.keys and not self._registry.room:
+            raise MonitorError("there are as many keys as keys.max allows")
+        before = self._engine.dump(key) if key in self._engine else None
+        alerts = self._engine.adopt(key, model, now, "imported")
+        if key not in self.keys:
+            self._registry.slots.add(key)
+        self._controls[key].undo = before
         return alerts
+
+    def undo(self, key: str, now: int) -> list[Alert]:
+        if not (before := self.controls(key).undo):
+            raise MonitorError("there is no accept, relearn or import to undo")
+        alerts = self._engine.adopt(key, before, now, "undone")
+        self._controls[key].undo = None
+        return alerts
+
+    def forget(self, key: str, now: int, reason: str) -> list[Alert]:
+        """Drop all that is known about a key."""
+        alerts = self._engine.forget(key, now, reason) + self._heartbeats.forget(key, now, reason)
+        self._rows.forget(key)
+        self._registry.slots.remove(key)
+        self._controls.pop(key, None)
+        return alerts
+
+    def _keep_for_undo(self, key: str) -> None:
+        self._require_model(key)
+        self._controls[key].undo = self._engine.dump(key)
+
+    def _require_model(self, key: str) -> None:
+        if key not in self._engine:
+            raise MonitorError("it has no model yet")
+
+    # Snapshots
+
+    def snapshot(self, key: str) -> KeySnapshot:
+        return KeySnapshot(
+            self.shape.fingerprint,
+            self._engine.dump(key) if key in self._engine else None,
+            self._rows.dump(key),
+            self._heartbeats.dump(key),
+            self._controls.get(key),
+        )
+
+    def restore(self, key: str, snapshot: KeySnapshot) -> None:
+        """Add a key, whole or not at all. No limit applies, so lowering one loses no model."""
+        self._registry.slots.add(key)
+        try:
+            if snapshot.detector:
+                self._engine.load(key, snapshot.detector)
+            self._rows.load(key, snapshot.rows)
+        except MonitorError as error:
+            self.forget(key, NO_TIME, "")
+            raise DamagedError(f"the snapshot of key {key!r} does not fit: {error}") from None
+        self._heartbeats.load(key, snapshot.heartbeat)
+        if snapshot.controls:
+            self._controls[key] = snapshot.controls
+
+    def models(self) -> dict[str, DetectorState]:
+        return {key: self._engine.dump(key) for key in self._engine.overview().keys}
+
+    @property
+    def largest_snapshot(self) -> int:
+        """The most bytes that one key can take: all its modes, twice for `undo`, and half-built rows."""
+        # Only one triangle of a matrix is stored, so two copies take little more than one does in memory.
+        return most_modes(self.records) * self._engine.memory_of_new_key * 9 // 8 + _ROOM_FOR_ROWS
+
+    # Views
+
+    @property
+    def keys(self) -> KeysView[str]:
+        return self._registry.slots.of.keys()
 
     @property
     def max_keys(self) -> int:
-        return self.registry.capacity
+        return self._registry.capacity
+
+    def controls(self, key: str) -> Controls:
+        """Return what operators have said about a key, for reading."""
+        return self._controls.get(key) or Controls()
 
     def overview(self) -> Overview:
-        return self.engine.overview()
+        return self._engine.overview()
 
     def describe(self, key: str) -> KeyDetail | None:
-        detail, silence = self.engine.describe(key), self.heartbeats.alerts.get(key)
+        detail, silence = self._engine.describe(key), self._heartbeats.alerts.get(key)
         return replace(detail, incidents=(*detail.incidents, silence)) if detail and silence else detail
 
     def open_incidents(self) -> list[Alert]:
-        return [*self.engine.open_incidents(), *self.heartbeats.alerts.values(), *self.topic_alerts]
+        return [*self._engine.open_incidents(), *self._heartbeats.alerts.values(), *self._topic_alerts]
 
     def mutes(self) -> Mapping[str, int]:
-        return self.muted_until
+        return {key: it.muted_until for key, it in self._controls.items() if it.muted_until}

@@ -6,6 +6,7 @@ time stands still for its keys and one alert speaks for all. The caller supplies
 up to a moment that it has read everything before.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -19,9 +20,10 @@ from monitor.pipeline.registry import KeySettings
 
 WHOLE_TOPIC = "*"
 
-# The columns of a heartbeat. All but the last are stored, in this order.
+# The columns of a heartbeat. All but the last are stored, under the names below.
 _RECORDS, _HEARD_AT, _STAMP, _LONGEST, _RHYTHM, _PARTITION, _POSITION, _EXCUSED_AT = range(8)
 _COLUMNS = 8
+_STORED = "records", "heard_at", "stamp", "longest", "rhythm", "partition", "position"
 
 _MISSED_BEATS = 5
 _DECAY = 20
@@ -108,13 +110,13 @@ class Heartbeats:
         self._in_use()[self._slots.of[key]] = 0
         return self._resolve(key, now, reason)
 
-    def dump(self, key: str) -> list[int]:
-        """Return the stored columns of a key's heartbeat, then 1 if its alert is open."""
-        return [*self._in_use()[self._slots.of[key], :_EXCUSED_AT].tolist(), int(key in self.alerts)]
+    def dump(self, key: str) -> dict[str, int]:
+        columns = self._in_use()[self._slots.of[key]].tolist()
+        return dict(zip(_STORED, columns, strict=False), is_silent=int(key in self.alerts))
 
-    def load(self, key: str, dump: list[int]) -> None:
-        self._in_use()[self._slots.of[key], :_EXCUSED_AT] = dump[:_EXCUSED_AT]
-        if dump[_EXCUSED_AT]:
+    def load(self, key: str, dump: Mapping[str, int]) -> None:
+        self._in_use()[self._slots.of[key], : len(_STORED)] = [dump.get(name, 0) for name in _STORED]
+        if dump.get("is_silent"):
             self.alerts[key] = self._alert(key)
 
     def _hear(self, slots: Codes, stamps: Longs, partitions: Codes, positions: Longs, now: int) -> None:

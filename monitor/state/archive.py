@@ -5,7 +5,9 @@ import tempfile
 from pathlib import Path
 
 from monitor.core.errors import MonitorError
-from monitor.state.snapshot import Archive, KeySnapshot, Shape, seal, unseal
+from monitor.state.detector import DetectorState
+from monitor.state.schema import Archive, KeySnapshot, Shape
+from monitor.state.snapshot import seal, unseal_archive, unseal_key
 
 
 def write_archive(path: Path, archive: Archive) -> None:
@@ -24,7 +26,7 @@ def write_archive(path: Path, archive: Archive) -> None:
 
 def read_archive(path: Path) -> Archive:
     try:
-        return unseal(path.read_bytes(), Archive, str(path))
+        return unseal_archive(path.read_bytes(), str(path))
     except OSError as error:
         raise MonitorError(f"cannot read {path}: {error.strerror}") from None
 
@@ -34,13 +36,13 @@ def require_shape(archive: Archive, shape: Shape, path: Path) -> None:
         raise MonitorError(f"the models in {path} are for other settings ({archive.shape.change_to(shape)})")
 
 
-def models_in(archive: Archive) -> dict[str, bytes]:
+def models_in(archive: Archive) -> dict[str, DetectorState]:
     """Return each key's `Engine.dump`."""
-    snapshots = {key: unseal(data, KeySnapshot, f"key {key!r}") for key, data in archive.keys.items()}
+    snapshots = {key: unseal_key(data, key, archive.shape) for key, data in archive.keys.items()}
     return {key: snapshot.detector for key, snapshot in snapshots.items() if snapshot.detector}
 
 
-def archive_of(shape: Shape, models: dict[str, bytes], rows: int = 0) -> Archive:
+def archive_of(shape: Shape, models: dict[str, DetectorState], rows: int = 0) -> Archive:
     """Return an archive of each key's `Engine.dump`."""
     return Archive(
         shape, {key: seal(KeySnapshot(shape.fingerprint, dump)) for key, dump in models.items()}, rows

@@ -44,8 +44,7 @@ def test_a_saved_baseline_spares_the_warm_up():
     write_fleet(DATA, history := fleet.take(600))
     command("backtest", DATA, *COLUMNS, "--features", ",".join(history.columns), "--save-baseline", "models")
     later = fleet.take(20)
-    warm, veteran = pipeline_for(later), pipeline_for(later)
-    warm.baseline = models_in(read_archive(Path("models")))
+    warm, veteran = pipeline_for(later, models_in(read_archive(Path("models")))), pipeline_for(later)
     veteran.process(history)
     np.testing.assert_allclose(warm.process(later).scores.distance, veteran.process(later).scores.distance)
 

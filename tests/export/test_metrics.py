@@ -53,10 +53,10 @@ def test_an_incident_between_two_scrapes_is_still_seen_and_then_goes():
 
 def test_a_muted_key_has_no_incident_series_until_the_mute_ends():
     watched = with_blockage()
-    watched.pipeline.muted_until["pump-02"] = time.time_ns() + 3600 * SECOND
+    watched.pipeline.mute("pump-02", time.time_ns() + 3600 * SECOND)
     seen = scrape(watched)
     assert (seen.by("incident_start_timestamp_seconds", "key"), seen.value("muted_keys")) == ({}, 1)
-    watched.pipeline.muted_until["pump-02"] = time.time_ns()
+    watched.pipeline.mute("pump-02", time.time_ns())
     assert list(scrape(watched).by("incident_start_timestamp_seconds", "key")) == ["pump-02"]
 
 

@@ -49,7 +49,7 @@ def test_a_key_with_an_open_incident_or_a_pin_does_not_expire():
         "m", RecordsSettings(features=["a", "b"]), DetectorSettings(warmup=50, false_alarm_rate=1e-6)
     )
     pipeline.process(batch_of(["idle", "faulty", "pinned"], 60), NOW)
-    pipeline.engine.pin("pinned", True)
+    pipeline.pin("pinned", True)
     fault = batch_of(["faulty"])
     fault.values += 1000
     pipeline.process(fault, NOW)

@@ -24,7 +24,7 @@ def hear(pipeline, key, second, read_at=None):
 
 
 def overdue(pipeline, second):
-    return [alert.key for alert in pipeline.heartbeats.judge((START + second) * SECOND)]
+    return [alert.key for alert in pipeline.judge_silence((START + second) * SECOND)]
 
 
 def test_each_key_is_judged_against_its_own_rhythm(pipeline):
@@ -41,7 +41,7 @@ def test_each_key_is_judged_against_its_own_rhythm(pipeline):
 def test_an_alert_resolves_once_when_the_key_returns_and_one_outage_teaches_nothing(pipeline):
     for second in range(20):
         hear(pipeline, "k", second)
-    (fired,) = pipeline.heartbeats.judge((START + 100) * SECOND)
+    (fired,) = pipeline.judge_silence((START + 100) * SECOND)
     (resolved,) = hear(pipeline, "k", HOUR)
     assert (resolved.id, resolved.status, resolved.reason) == (fired.id, "resolved", "recovered")
     assert hear(pipeline, "k", HOUR + 1) == []

@@ -4,9 +4,12 @@ import logging
 import struct
 import zlib
 
+import numpy as np
 import pytest
 from kafka import KafkaProducer, TopicPartition
 
+from monitor.state.arrays import Arrays
+from monitor.state.snapshot import seal, unseal_key, unseal_partition
 from monitor.config.settings import load_settings
 from monitor.stream.control.remote import Remote
 from tests.support.rig import by_key, readings, wait_for
@@ -159,11 +162,22 @@ def test_a_damaged_snapshot_stops_the_monitor_and_is_only_dropped_on_order(rig):
     assert sorted(statuses_of_new_records(rig)) == ["scored", "scored", "scored", "warming"]
 
 
+def test_a_sound_snapshot_that_does_not_fit_the_detector_can_be_dropped_too(rig):
+    state = dict(rig.raw("state"))
+    snapshot = unseal_key(state[b"kk1"], "k1", unseal_partition(state[b"p"]).shape)
+    snapshot.detector.arrays = Arrays.of({name: np.zeros((7, 7, 7)) for name in snapshot.detector.arrays.read()})
+    rig.writer.write([(f"{rig.name}.state", 0, b"kk1", seal(snapshot))])
+    assert "ctl reset damaged" in rig.refusal()
+
+    reset(rig, "damaged")
+    assert sorted(statuses_of_new_records(rig)) == ["scored", "scored", "scored", "warming"]
+
+
 def test_a_newer_snapshot_is_never_overwritten_even_on_order(rig):
-    body = b"\x02 from a later release"
+    body = b"\x03 from a later release"
     rig.writer.write([(f"{rig.name}.state", 0, b"kk1", b"OMS" + struct.pack("<I", zlib.crc32(body)) + body)])
     before = rig.raw("state")
-    assert "has format 2" in rig.refusal()
+    assert "has format 3" in rig.refusal()
     reset(rig, "models")
     assert "Upgrade outlier-monitor" in rig.refusal()
     assert rig.raw("state") == before

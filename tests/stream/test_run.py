@@ -6,7 +6,7 @@ import signal
 import numpy as np
 
 from monitor.core.types import Status
-from monitor.state.snapshot import PartitionRecord, unseal
+from monitor.state.snapshot import unseal_partition
 from tests.support.broker import free_port
 from tests.support.rig import START, by_key, get, readings, wait_for
 
@@ -63,7 +63,7 @@ def test_a_backlog_is_cut_into_transactions_of_a_bounded_size(make_rig, monkeypa
     monkeypatch.setattr("monitor.stream.runtime.commit._LEAST_INTERVAL", 60.0)
     with rig.running():
         rig.wait(lambda: len(rig.read("scores")) > 2600)
-    reached = [unseal(value, PartitionRecord, "").offset for key, value in rig.raw("state") if key == b"p"]
+    reached = [unseal_partition(value).offset for key, value in rig.raw("state") if key == b"p"]
     assert reached[-1] > 2600
     assert max(np.diff(reached)) < 400
 

@@ -19,7 +19,6 @@ from monitor.config.settings import FileSettings
 from monitor.core.errors import MonitorError
 from monitor.core.types import Batch, Result
 from monitor.pipeline.pipeline import Pipeline
-from monitor.pipeline.snapshots import Snapshots
 from monitor.records.features import fold
 from monitor.records.settings import RecordsSettings
 from monitor.state.archive import archive_of, write_archive
@@ -115,5 +114,4 @@ def _search(
 
 
 def write_baseline(path: Path, pipeline: Pipeline) -> None:
-    models = {key: pipeline.engine.dump(key) for key in pipeline.overview().keys}
-    write_archive(path, archive_of(Snapshots(pipeline).shape, models))
+    write_archive(path, archive_of(pipeline.shape, pipeline.models()))

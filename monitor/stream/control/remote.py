@@ -16,7 +16,8 @@ from monitor.core.command import Command, Verb
 from monitor.core.errors import MonitorError
 from monitor.core.types import SECOND
 from monitor.state.archive import archive_of, models_in
-from monitor.state.snapshot import Archive, PartitionRecord, unseal
+from monitor.state.schema import Archive
+from monitor.state.snapshot import unseal_partition
 from monitor.state.topic import PARTITION_KEY, gather, key_of
 from monitor.stream.client.connect import connect, first_contact
 from monitor.stream.client.history import read_stretches, require_topic, stretches_of
@@ -48,10 +49,8 @@ class Remote:
         return self._ask([self._command(verb, keys=keys, until=until)])
 
     def import_models(self, archive: Archive) -> Answer:
-        fingerprint, parts = archive.shape.fingerprint, _in_parts(models_in(archive))
-        return self._ask(
-            [self._command("import", keys=list(it), fingerprint=fingerprint, models=it) for it in parts]
-        )
+        parts = _in_parts(archive_of(archive.shape, models_in(archive)).keys)
+        return self._ask([self._command("import", keys=list(part), models=part) for part in parts])
 
     def export_models(self) -> Archive:
         """Return the models as last committed. The monitor need not be running."""
@@ -59,7 +58,7 @@ class Remote:
         for messages in read_stretches(self._client, stretches_of(self._admin, self._topics.state)):
             gather(stored.setdefault(messages.partition, {}), messages)
         sealed = (own.pop(PARTITION_KEY) for own in stored.values() if PARTITION_KEY in own)
-        shapes = [unseal(data, PartitionRecord, "a partition record").shape for data in sealed]
+        shapes = [unseal_partition(data).shape for data in sealed]
         if not shapes:
             raise MonitorError(f"{self._topics.state} holds no models yet")
         if other := next((shape for shape in shapes if shape.fingerprint != shapes[0].fingerprint), None):

@@ -7,10 +7,10 @@ from concurrent.futures import Future
 from monitor.config.settings import Settings
 from monitor.core.errors import MonitorError, UnavailableError
 from monitor.core.types import Messages
-from monitor.pipeline.snapshots import with_stored_features
+from monitor.pipeline.shape import with_stored_features
 from monitor.records.decoder import choose_features
 from monitor.records.settings import RecordsSettings
-from monitor.state.snapshot import Shape
+from monitor.state.schema import Shape
 from monitor.stream.client.history import sample_topic
 from monitor.stream.client.port import Client
 from monitor.stream.runtime.poller import AdminPoller

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 
 from monitor.config.settings import Settings
 from monitor.core.command import Command
-from monitor.core.errors import MonitorError
+from monitor.core.errors import DamagedError, MonitorError
 from monitor.core.types import Alert
 from monitor.detect.settings import DetectorSettings
 from monitor.pipeline.pipeline import Pipeline
-from monitor.pipeline.snapshots import Snapshots, shape_of, with_stored_features
+from monitor.pipeline.shape import shape_of, with_stored_features
 from monitor.records.settings import KAFKA_KEY, RecordsSettings
-from monitor.state.snapshot import DamagedError, KeySnapshot, PartitionRecord, Shape, seal, unseal
+from monitor.state.schema import KeySnapshot, PartitionRecord, Shape
+from monitor.state.snapshot import is_current, unseal_key, unseal_partition
 from monitor.state.topic import KEY_PREFIX, PARTITION_KEY, key_of
 from monitor.stream.runtime.restore import Bounds
 from monitor.stream.runtime.topics import TopicLayout
@@ -57,6 +58,7 @@ class RestoredState:
     repartition_offset: int = 0
     lost: int = 0
     dropped: list[bytes] = field(default_factory=list)
+    migrated: list[str] = field(default_factory=list)
     resolved: list[Alert] = field(default_factory=list)
 
     def allows(self, verb: str) -> bool:
@@ -82,7 +84,7 @@ class Recovery:
         )
         if (data := stored.pop(PARTITION_KEY, None)) is not None:
             try:
-                restored.record = unseal(data, PartitionRecord, "its partition record")
+                restored.record = unseal_partition(data)
                 restored.resets = [
                     command for command in restored.resets if command.id not in restored.record.commands
                 ]
@@ -98,17 +100,17 @@ class Recovery:
 
     def fill(self, restored: RestoredState, pipeline: Pipeline) -> None:
         """Move the snapshots into a pipeline, one by one so that they are never in memory twice."""
-        snapshots = Snapshots(pipeline)
         for name in list(restored.snapshots):
             key = key_of(name)
             try:
                 if not name.startswith(KEY_PREFIX):
                     raise DamagedError(f"the record with key {name[:80]!r} is not a snapshot")
-                snapshots.restore(key, restored.snapshots.pop(name))
+                data = restored.snapshots.pop(name)
+                pipeline.restore(key, unseal_key(data, key, pipeline.shape))
+                if not is_current(data):
+                    restored.migrated.append(key)
             except MonitorError as error:
                 self._excuse(restored, error)
-                if name.startswith(KEY_PREFIX) and key in pipeline.registry:
-                    pipeline.forget(key, 0, "")
                 restored.dropped.append(name)
 
     def _excuse(self, restored: RestoredState, error: MonitorError) -> None:
@@ -198,12 +200,10 @@ class Recovery:
             old = Pipeline(
                 self._settings.name, records, DetectorSettings.model_validate({"method": shape.method})
             )
-            snapshots = Snapshots(old)
             for name, data in restored.snapshots.items():
                 try:
-                    whole = unseal(data, KeySnapshot, f"the snapshot of key {key_of(name)!r}")
-                    part = KeySnapshot(snapshots.shape.fingerprint, whole.detector, pulse=whole.pulse)
-                    snapshots.restore(key_of(name), seal(part))
+                    whole = unseal_key(data, key_of(name), shape)
+                    old.restore(key_of(name), KeySnapshot(b"", whole.detector, heartbeat=whole.heartbeat))
                     restored.resolved += old.forget(key_of(name), now, "reset")
                 except MonitorError as error:
                     self._excuse(restored, error)

@@ -16,9 +16,8 @@ from monitor.core.errors import UnavailableError
 from monitor.core.types import Messages
 from monitor.core.views import Observer
 from monitor.pipeline.pipeline import Pipeline
-from monitor.pipeline.snapshots import largest_snapshot, shape_of
 from monitor.state.archive import models_in, require_shape
-from monitor.state.snapshot import Archive
+from monitor.state.schema import Archive
 from monitor.state.topic import gather
 from monitor.stream.client.group import Group
 from monitor.stream.client.port import CALL_SECONDS, POLL_RECORDS, Client, TopicPartition
@@ -225,20 +224,17 @@ class Session:
             records := context.features.records_for(restored.shape, is_under_way=restored.record is not None)
         ):
             return False
-        pipeline = Pipeline(settings.name, records, settings.detector, settings.keys)
-        require_room(context.layout, largest_snapshot(pipeline))
+        pipeline = Pipeline(settings.name, records, settings.detector, settings.keys, self._baseline)
+        require_room(context.layout, pipeline.largest_snapshot)
         if context.baseline and settings.state.baseline:
-            require_shape(
-                context.baseline, shape_of(records, settings.detector.method), settings.state.baseline
-            )
-            pipeline.baseline = self._baseline
+            require_shape(context.baseline, pipeline.shape, settings.state.baseline)
         self._recovery.fill(restored, pipeline)
         release_freed_memory()
         with self._observer.lock:
             task = self.tasks[restored.partition] = Task(self._task_context, restored, lease, pipeline)
             self._observer.attach(restored.partition, pipeline)
         self._reader.follow(task.positions)
-        keys = len(pipeline.registry.slots)
+        keys = len(pipeline.keys)
         log.info(
             "Took partition %d at offset %d, with %d stored keys.", restored.partition, restored.offset, keys
         )

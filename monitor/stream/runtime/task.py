@@ -15,10 +15,10 @@ from monitor.core.views import Observer
 from monitor.pipeline.commands import Effect, apply_command
 from monitor.pipeline.pipeline import Pipeline
 from monitor.pipeline.silence import WHOLE_TOPIC
-from monitor.pipeline.snapshots import Snapshots
 from monitor.records.decoder import Decoder
 from monitor.records.table import json_lines, score_table
-from monitor.state.snapshot import PartitionRecord, seal
+from monitor.state.schema import PartitionRecord
+from monitor.state.snapshot import seal
 from monitor.state.topic import KEY_PREFIX, PARTITION_KEY
 from monitor.stream.client.port import Outgoing, TopicPartition
 from monitor.stream.control.commands import LONGEST_LIFE, encode_replies, reply_key
@@ -57,11 +57,10 @@ class Task:
         self.committed: PartitionRecord | None = None
         self._decoder = Decoder(pipeline.records)
         self._columns = tuple(each.column for each in pipeline.records.inputs())
-        self._snapshots = Snapshots(pipeline)
-        self._snapshot_size = pipeline.engine.dump_size(1)
+        self._snapshot_size = 0
         self._watermarks = WatermarkTracker(context.settings, pipeline, restored.record)
         self._applied = dict(restored.record.commands) if restored.record else {}
-        self._changed: set[str] = set()
+        self._changed = set(restored.migrated)
         self._dropped = set(restored.dropped)
         self._raise(restored.resolved)
         for command in restored.resets:
@@ -100,9 +99,9 @@ class Task:
 
     def _refuse_strays(self, batch: Batch) -> None:
         """Hold the config to its word, as far as this worker can see."""
-        newcomers = set(batch.keys).difference(self.pipeline.registry.slots.of)
+        newcomers = set(batch.keys).difference(self.pipeline.keys)
         for other in self._context.tasks.values() if newcomers else ():
-            for key in other.pipeline.registry.slots.of.keys() & newcomers:
+            for key in other.pipeline.keys & newcomers:
                 rows = (batch.key == batch.keys.index(key)) & (batch.status == Status.SCORED)
                 detail = (
                     f"key {key!r} is also in partition {other.partition}. Remove kafka.partitioned_by_key"
@@ -111,7 +110,7 @@ class Task:
 
     def _emit(self, result: Result, messages: Messages | None, started: float) -> None:
         batch, outbox = result.batch, self.scored
-        self._changed.update(self.pipeline.registry.slots.of.keys() & batch.keys)
+        self._changed.update(self.pipeline.keys & batch.keys)
         outbox.tally.count(batch, result.scores.status)
         self._refuse(batch.rejections, messages, outbox)
         self._raise(result.scores.alerts)
@@ -131,15 +130,15 @@ class Task:
     def _raise(self, alerts: Sequence[Alert]) -> None:
         if not alerts:
             return
-        now, mutes = time.time_ns(), self.pipeline.muted_until
+        now = time.time_ns()
         for alert in alerts:
-            until = mutes.get(alert.key, 0)
+            until = self.pipeline.controls(alert.key).muted_until
             alert = replace(alert, topic=self._topics.input, muted_until=until if until > now else None)
             self.scored.alerts.append(alert)
             self.scored.add(
                 [(self._topics.alerts, None, alert.key.encode(), encode_alert(alert))], urgent=True
             )
-            if alert.key in self.pipeline.registry:
+            if alert.key in self.pipeline.keys:
                 self._changed.add(alert.key)
 
     def check_clock(self, end_offsets: EndOffsets) -> None:
@@ -147,12 +146,12 @@ class Task:
         pipeline, whole_topic = self.pipeline, self._watermarks.note(end_offsets)
         if self.partition == 0:
             self._raise(whole_topic)
-            pipeline.topic_alerts = list(self._watermarks.topic.alerts.values())
+            pipeline.show_topic_alerts(list(self._watermarks.topic.alerts.values()))
         if watermark := self._watermarks.watermark(self.positions):
             self._emit(pipeline.close_idle(watermark), None, time.perf_counter())
             # While the whole topic is silent, time stands still for its keys.
             active_until = min(watermark, self._watermarks.topic.active_at)
-            self._raise(pipeline.heartbeats.judge(active_until))
+            self._raise(pipeline.judge_silence(active_until))
             expired = pipeline.expired(active_until)
             self._raise([alert for key in expired for alert in pipeline.forget(key, watermark, "expired")])
             self._note_changes(expired)
@@ -162,9 +161,7 @@ class Task:
         return command.id in self._applied
 
     def apply_command(self, command: Command, now: int) -> None:
-        effect = apply_command(
-            command, self.pipeline, self._snapshots.shape.fingerprint, self._belongs_here, now
-        )
+        effect = apply_command(command, self.pipeline, self._belongs_here, now)
         self._raise(effect.alerts)
         self._note_changes(effect.changed)
         self._answer(command, effect)
@@ -187,7 +184,7 @@ class Task:
             self.scored.notes.append(f"Applied `{command.verb}` to {subject}, sent by {command.by!r}.")
 
     def _note_changes(self, keys: Sequence[str]) -> None:
-        gone = [key for key in keys if key not in self.pipeline.registry]
+        gone = [key for key in keys if key not in self.pipeline.keys]
         self._changed.update(keys)
         self._changed.difference_update(gone)
         self._dropped.update(KEY_PREFIX + key.encode() for key in gone)
@@ -227,20 +224,22 @@ class Task:
         topic = self._topics.state
         yield from ((topic, self.partition, name, None) for name in dropped)
         for key in changed:
-            yield topic, self.partition, KEY_PREFIX + key.encode(), self._snapshots.take(key)
+            data = seal(self.pipeline.snapshot(key))
+            self._snapshot_size = len(data)
+            yield topic, self.partition, KEY_PREFIX + key.encode(), data
         yield topic, self.partition, PARTITION_KEY, seal(record)
 
     def _record(self) -> PartitionRecord:
         now = time.time_ns()
         return PartitionRecord(
-            shape=self._snapshots.shape,
+            shape=self.pipeline.shape,
             topic=self._topics.input,
             topic_id=self._layout.input.id,
             partitions=self._layout.input.partitions,
             routing=routing_of(self.pipeline.records, self._layout),
             offset=self.positions[self.sources[0]],
             repartition_offset=self.positions.get((self._topics.repartition, self.partition), 0),
-            topic_pulse=self._watermarks.topic.dump(WHOLE_TOPIC),
+            topic_heartbeat=self._watermarks.topic.dump(WHOLE_TOPIC),
             last_outage=self._watermarks.last_outage,
             commands={name: until for name, until in self._applied.items() if until + LONGEST_LIFE > now},
         )

@@ -10,7 +10,6 @@ from monitor.config.settings import Settings
 from monitor.core.errors import MonitorError
 from monitor.core.views import Observer
 from monitor.pipeline.pipeline import Pipeline
-from monitor.pipeline.snapshots import largest_snapshot
 from monitor.state.archive import read_archive
 from monitor.stream.client.connect import connect, first_contact, reaching
 from monitor.stream.client.group import Group
@@ -32,7 +31,7 @@ def open_context(settings: Settings, observer: Observer) -> WorkerContext:
     client = connect(settings.kafka)
     admin = first_contact(client, settings.kafka)
     records, name = settings.records, settings.name
-    largest = largest_snapshot(Pipeline(name, records, settings.detector)) if records.features else 0
+    largest = Pipeline(name, records, settings.detector).largest_snapshot if records.features else 0
     with reaching(settings.kafka):
         layout = within(6 * CALL_SECONDS, lambda: prepare_topics(admin, settings, largest))
     poller = AdminPoller(client, admin, name, layout)

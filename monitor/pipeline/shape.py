@@ -1,0 +1,23 @@
+"""What the settings say about the meaning and the size of a stored model."""
+
+from monitor.core.types import MAX_MODES
+from monitor.records.settings import RecordsSettings
+from monitor.state.schema import Shape
+
+
+def shape_of(records: RecordsSettings, method: str) -> Shape:
+    columns, configured = tuple(records.formulas()), records.features or ()
+    return Shape(columns, method, records.shape(), () if configured == columns else configured)
+
+
+def with_stored_features(records: RecordsSettings, stored: Shape) -> RecordsSettings:
+    """Take the stored features where the settings name none, or the same ones in another order."""
+    features = stored.configured or stored.features
+    is_open = not records.features or set(records.features) == set(features)
+    return records.with_features(features) if is_open else records
+
+
+def most_modes(records: RecordsSettings) -> int:
+    if not (mode := records.mode):
+        return 1
+    return len(mode.bins) + 1 if mode.bins else {"hour": 24, "weekday": 7}.get(mode.time or "", MAX_MODES)

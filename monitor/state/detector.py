@@ -1,0 +1,50 @@
+"""What the detector knows about one key, as it is stored. A field added later needs a default."""
+
+from typing import Self
+
+import msgspec
+
+from monitor.core.types import Alert, Blame, Severity
+from monitor.state.arrays import Arrays
+
+
+class OpenAlert(msgspec.Struct, omit_defaults=True):
+    """An alert that has not resolved, as it fired."""
+
+    sensor: str | None
+    """None for the process incident."""
+    id: str
+    severity: Severity
+    reason: str
+    started_at: int
+    score: float | None = None
+    distance: float | None = None
+    partition: int | None = None
+    offset: int | None = None
+    features: tuple[Blame, ...] = ()
+
+    @classmethod
+    def of(cls, sensor: str | None, alert: Alert) -> Self:
+        return cls(sensor, *(getattr(alert, name) for name in cls.__struct_fields__[1:]))
+
+    def alert(self, monitor: str, key: str) -> Alert:
+        fields = msgspec.structs.asdict(self)
+        sensor = fields.pop("sensor")
+        return Alert(
+            monitor=monitor,
+            key=key,
+            kind="process" if sensor is None else "sensor",
+            status="firing",
+            **fields,
+        )
+
+
+class DetectorState(msgspec.Struct, omit_defaults=True):
+    method: str
+    sensors: tuple[str, ...]
+    """In the order that the arrays have them."""
+    arrays: Arrays
+    """What belongs to the key, whichever mode it is in."""
+    modes: dict[str, Arrays] = {}
+    """The model of each operating mode. A key without modes has one, whose name is empty."""
+    alerts: list[OpenAlert] = []

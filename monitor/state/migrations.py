@@ -1,0 +1,63 @@
+"""Turn what an earlier format stored into today's structs. Each function raises ValueError for bad bytes."""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from monitor.state import format1
+from monitor.state.arrays import Arrays, Named
+from monitor.state.detector import DetectorState, OpenAlert
+from monitor.state.schema import Controls, KeySnapshot, PartitionRecord, Shape
+
+
+def key_from_format_1(body: memoryview, shape: Shape) -> KeySnapshot:
+    """Format 1 has no names, so they come from the shape that was stored beside the key."""
+    old = msgspec.msgpack.decode(body, type=format1.Key)
+    return KeySnapshot(
+        old.fingerprint,
+        detector_from_format_1(old.detector, shape.features) if old.detector else None,
+        old.records,
+        _heartbeat(old.pulse),
+        Controls(
+            muted_until=old.muted_until or 0,
+            undo=detector_from_format_1(old.before_command, shape.features) if old.before_command else None,
+        ),
+    )
+
+
+def detector_from_format_1(data: bytes, sensors: Sequence[str]) -> DetectorState:
+    dump = format1.read_dump(data, sensors)
+    return DetectorState(
+        dump.method,
+        dump.sensors,
+        _with_triangles(dump.key),
+        {mode: _with_triangles(model) for mode, model in dump.modes.items()},
+        msgspec.convert(dump.alerts, list[OpenAlert]),
+    )
+
+
+def _with_triangles(arrays: Named) -> Arrays:
+    return Arrays.of(
+        {name: it[np.tril_indices(len(it))] if it.ndim == 2 else it for name, it in arrays.items()}
+    )
+
+
+def partition_from_format_1(body: memoryview) -> PartitionRecord:
+    old = msgspec.msgpack.decode(body, type=format1.Partition)
+    return PartitionRecord(
+        shape=msgspec.convert(old.shape, Shape),
+        topic=old.topic,
+        topic_id=old.topic_id,
+        partitions=old.partitions,
+        routing=old.routing,
+        offset=old.offset,
+        repartition_offset=old.repartition_offset,
+        topic_heartbeat=_heartbeat(old.topic_pulse),
+        last_outage=old.last_outage,
+        commands=old.commands,
+    )
+
+
+def _heartbeat(pulse: list[int]) -> dict[str, int]:
+    return dict(zip(format1.HEARTBEAT, pulse, strict=False))
