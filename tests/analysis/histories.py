@@ -20,7 +20,9 @@ from monitor.records.settings import RecordsSettings
 
 
 def pipeline_for(batch, baseline=None, **detector):
-    return Pipeline("monitor", RecordsSettings(features=batch.columns), DetectorSettings(**detector), baseline=baseline)
+    return Pipeline(
+        "monitor", RecordsSettings(features=batch.columns), DetectorSettings(**detector), baseline=baseline
+    )
 
 
 def cut(batch, rows):
@@ -31,7 +33,7 @@ def cut(batch, rows):
 def backtest_of(batch, rows=5000, budget=None, compare=False, report=False, **detector):
     label = None if batch.label is None else "fault"
     history = History("a history", RecordsSettings(features=batch.columns), cut(batch, rows), label)
-    settings = FileSettings(detector=DetectorSettings(**detector), baseline=baseline)
+    settings = FileSettings(detector=DetectorSettings(**detector))
     return run_backtest(history, settings, Extras(budget, compare, report))
 
 

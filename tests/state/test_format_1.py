@@ -1,6 +1,6 @@
 """Release 0.1.0 wrote the files beside this one. Never write them again.
 
-`format-1.expected.json.gz` holds what that release found in each file: every array by its name, and the scores
+`format-1.expected.json.gz` holds what that release found in each file: every array by name, and the scores
 and alerts with which it went on.
 """
 

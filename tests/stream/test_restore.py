@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from kafka import KafkaProducer, TopicPartition
 
+from monitor.config.settings import load_settings
 from monitor.state.arrays import Arrays
 from monitor.state.snapshot import seal, unseal_key, unseal_partition
-from monitor.config.settings import load_settings
 from monitor.stream.control.remote import Remote
 from tests.support.rig import by_key, readings, wait_for
 
@@ -165,7 +165,9 @@ def test_a_damaged_snapshot_stops_the_monitor_and_is_only_dropped_on_order(rig):
 def test_a_sound_snapshot_that_does_not_fit_the_detector_can_be_dropped_too(rig):
     state = dict(rig.raw("state"))
     snapshot = unseal_key(state[b"kk1"], "k1", unseal_partition(state[b"p"]).shape)
-    snapshot.detector.arrays = Arrays.of({name: np.zeros((7, 7, 7)) for name in snapshot.detector.arrays.read()})
+    snapshot.detector.arrays = Arrays.of(
+        {name: np.zeros((7, 7, 7)) for name in snapshot.detector.arrays.read()}
+    )
     rig.writer.write([(f"{rig.name}.state", 0, b"kk1", seal(snapshot))])
     assert "ctl reset damaged" in rig.refusal()
 

@@ -56,7 +56,9 @@ def test_a_released_worker_is_taken_over_with_nothing_lost_or_repeated(make_rig,
     assert keys["muted"]["muted_until"].startswith("2096")
 
     alerts = stored["alerts"] + rig.read("alerts")
-    fired, resolved = (Counter(it["id"] for it in alerts if it["status"] == s) for s in ("firing", "resolved"))
+    fired, resolved = (
+        Counter(it["id"] for it in alerts if it["status"] == s) for s in ("firing", "resolved")
+    )
     still_open = Counter(incident["id"] for row in keys.values() for incident in row["incidents"])
     assert set(fired.values()) == {1}
     assert fired == resolved + still_open
