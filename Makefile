@@ -5,7 +5,7 @@ LOCK := requirements.lock
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
 	--constraints $(LOCK) --build-constraints $(LOCK)
 
-.PHONY: demo test lint kafka bench lock
+.PHONY: demo test test-old-brokers lint kafka bench lock
 
 demo: .venv/.product
 	$(BIN)/outlier-monitor demo $(ARGS)
@@ -15,6 +15,9 @@ test: .venv/.dev
 	@# Compile the kernels once, not in each test process.
 	$(BIN)/python deploy/precompile.py
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+
+test-old-brokers: .venv/.dev
+	$(BIN)/pytest tests/compat/test_old_brokers.py $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -125,7 +125,7 @@ class AlertFeed:
         for tp in tps:
             if committed := committed_offsets.get(tp):
                 # An offset into a topic that has since been made anew means nothing.
-                start = committed.offset if committed.metadata in ("", info.id) else 0
+                start = committed.offset if info.may_have_had(committed.metadata) else 0
             else:
                 start = recent[tp] if 0 <= recent[tp] < ends[tp] else ends[tp]
             backlogs[tp[1]] = _Backlog(leases[tp[1]], start)

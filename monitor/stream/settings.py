@@ -36,6 +36,8 @@ def _check_token_url(url: str) -> str:
 
 
 KafkaName = Annotated[str, AfterValidator(_check_name)]
+ExtensionName = Annotated[str, Field(pattern=r"^[A-Za-z]+$")]
+ExtensionValue = Annotated[str, Field(pattern=r"^[ -~]+$")]
 Servers = Annotated[
     str,
     BeforeValidator(lambda given: ",".join(map(str, given)) if isinstance(given, list) else given),
@@ -69,11 +71,15 @@ class SaslSettings(Section):
     """Read again for each connection, so that a rotated token is picked up."""
     token_url: Annotated[str, AfterValidator(_check_token_url)] | None = None
     scope: str | None = None
+    extensions: dict[ExtensionName, ExtensionValue] = Field(default_factory=dict)
+    """Sent with the token (RFC 7628)."""
 
     @model_validator(mode="after")
     def _has_its_credentials(self) -> Self:
         if (self.mechanism == "OAUTHBEARER") != (bool(self.token_file) + bool(self.token_url)):
             raise ValueError("expected one of token_file and token_url with OAUTHBEARER, and neither without")
+        if self.extensions and self.mechanism != "OAUTHBEARER":
+            raise ValueError("expected extensions only with OAUTHBEARER")
         if not (self.token_file or (self.username and self.password)):
             raise ValueError("expected a username and a password")
         return self

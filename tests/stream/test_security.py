@@ -1,10 +1,18 @@
-"""TLS, SASL and ACLs, on a broker that demands them. The monitor has only what docs/security.md lists."""
+"""TLS, SASL and ACLs, on a broker that demands them. The monitor has only what docs/security.md lists.
+
+The broker also has a managed service's rules on topics, tokens, sessions and the size of a request.
+"""
 
 import base64
 import json
+import random
+import socket
+import ssl
 import threading
 import time
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import urlsplit
 
 import pytest
 import trustme
@@ -18,8 +26,16 @@ from kafka.admin import (
     ResourceType,
 )
 
+from monitor.config.settings import load_settings
+from monitor.stream.client.connect import connect
+from monitor.stream.client.credentials import tls_context
+from monitor.stream.client.history import stretches_of
+from monitor.stream.client.watchdog import within
+from monitor.stream.settings import TlsSettings
 from tests.support.broker import Broker, free_port
+from tests.support.receiver import Receiver
 from tests.support.rig import Rig, get, readings, wait_for
+from tests.support.tools import ROOT, run_tool, tool
 
 PASSWORD = "correct-horse-battery"
 
@@ -56,9 +72,16 @@ def guarded(java, tmp_path_factory):
         'unsecuredLoginStringClaim_sub="broker";',
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS",
+        "create.topic.policy.class.name": "ManagedService$TopicRules",
+        f"{listener}.oauthbearer.sasl.server.callback.handler.class": "ManagedService$Tokens",
+        "group.min.session.timeout.ms": 6000,
+        "socket.request.max.bytes": 1_046_528,
     }
     scram = ["--add-scram", f"SCRAM-SHA-512=[name=monitor,password={PASSWORD}]"]
-    with Broker(folder, None, {"SSL": free_port(), "SASL_SSL": free_port()}, properties, scram) as broker:
+    tool("javac")
+    listeners = {"SSL": free_port(), "SASL_SSL": free_port()}
+    plugins = ROOT / "tests/support/ManagedService.java"
+    with Broker(folder, None, listeners, properties, scram, plugins) as broker:
         yield broker
 
 
@@ -134,6 +157,7 @@ def test_each_way_to_sign_in_works_with_the_listed_acls(make, guarded, tmp_path,
     identity = str(guarded.folder / "client.pem")
     (tmp_path / "token").write_text(token() + "\n")
     login = {"username": "monitor", "password": PASSWORD}
+    oauth = {"mechanism": "OAUTHBEARER", "extensions": {"logicalCluster": "lkc-1", "identityPoolId": "p-1"}}
     rig = make(
         **{
             "mutual TLS": {
@@ -141,8 +165,8 @@ def test_each_way_to_sign_in_works_with_the_listed_acls(make, guarded, tmp_path,
                 "tls": {"cert_file": identity, "key_file": identity, "key_password": PASSWORD},
             },
             "PLAIN": {"mechanism": "PLAIN", **login},
-            "token_file": {"mechanism": "OAUTHBEARER", "token_file": str(tmp_path / "token")},
-            "token_url": {"mechanism": "OAUTHBEARER", "token_url": token_url, **login},
+            "token_file": {**oauth, "token_file": str(tmp_path / "token")},
+            "token_url": {**oauth, "token_url": token_url, **login},
         }[way]
     )
     rig.catch_up()
@@ -168,6 +192,8 @@ def test_what_cannot_be_trusted_or_is_not_allowed_stops_it_with_one_line(make, g
         "authorization": make(**login, allowed=False),
         "cannot load ca_file": make(**login, tls={"ca_file": "missing.pem"}),
     }
+    cases["kafka.session_timeout"] = make(**login)
+    cases["kafka.session_timeout"].configure(kafka={"session_timeout": "3s"})
     processes = {words: rig.spawn() for words, rig in cases.items()}
     for words, process in processes.items():
         assert process.wait(120) == 1
@@ -175,3 +201,54 @@ def test_what_cannot_be_trusted_or_is_not_allowed_stops_it_with_one_line(make, g
         assert words in log.splitlines()[-1].lower(), log
         assert PASSWORD not in log
         assert "Traceback" not in log
+
+
+def test_topics_are_created_with_the_settings_that_the_service_allows(make):
+    rig = make(mechanism="PLAIN", username="monitor", password=PASSWORD)
+    rig.catch_up()
+    configs = rig.admin.configs(f"{rig.name}.state")
+    assert (configs["cleanup.policy"], int(configs["segment.bytes"])) == ("compact", 50 << 20)
+
+
+def test_a_large_commit_goes_in_requests_that_the_service_takes(guarded, tmp_path, client):
+    with closing(Rig(guarded.bootstrap, tmp_path, 12, kafka={"client": client})) as rig:
+        messages = [(rig.topic, row % 12, None, random.randbytes(100_000)) for row in range(120)]
+        with closing(connect(load_settings(rig.config).kafka).writer()) as writer:
+            within(30, lambda: writer.write(messages))
+        assert sum(map(len, stretches_of(rig.admin, rig.topic).values())) == 120
+
+
+def test_an_authority_without_key_usage_is_trusted_where_python_is_strict(tmp_path, monkeypatch):
+    def as_from_python_3_13(**options):
+        context = default_context(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    default_context = ssl.create_default_context
+    monkeypatch.setattr(ssl, "create_default_context", as_from_python_3_13)
+    new = ["req", "-x509", "-newkey", "ed25519", "-nodes"]
+    run_tool("openssl", *new, "-subj", "/CN=ca", "-keyout", "ca.key", "-out", "ca.pem", cwd=tmp_path)
+    leaf = [
+        "-subj",
+        "/CN=broker",
+        "-addext",
+        "subjectAltName=IP:127.0.0.1",
+        "-CA",
+        "ca.pem",
+        "-CAkey",
+        "ca.key",
+    ]
+    run_tool("openssl", *new, *leaf, "-keyout", "broker.key", "-out", "broker.pem", cwd=tmp_path)
+    served = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    served.load_cert_chain(tmp_path / "broker.pem", tmp_path / "broker.key")
+
+    def shake_hands(context, host="127.0.0.1"):
+        with socket.create_connection(("127.0.0.1", urlsplit(server.url).port)) as connection:
+            context.wrap_socket(connection, server_hostname=host).close()
+
+    ours = tls_context(TlsSettings(ca_file=tmp_path / "ca.pem"))
+    with Receiver(served) as server:
+        shake_hands(ours)
+        for refusing in ((as_from_python_3_13(cafile=tmp_path / "ca.pem"),), (ours, "other.test")):
+            with pytest.raises(ssl.SSLCertVerificationError):
+                shake_hands(*refusing)

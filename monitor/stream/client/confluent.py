@@ -27,18 +27,17 @@ from monitor.stream.client.credentials import oauth_token, security_protocol
 from monitor.stream.client.port import (
     CommittedOffset,
     Edge,
-    KafkaRefusal,
     KafkaTrouble,
     OnPartitions,
     Outgoing,
     TopicPartition,
 )
+from monitor.stream.client.refusals import translated
 from monitor.stream.settings import KafkaSettings
 
 Options = dict[str, Any]
 
 _CALL = port.CALL_SECONDS
-_REFUSALS = ("AUTHORIZATION", "AUTHENTICATION", "TOO_LARGE", "POLICY_VIOLATION")
 _TOKEN_SECONDS = 60
 
 
@@ -48,9 +47,7 @@ def _translated() -> Iterator[None]:
         yield
     except KafkaException as exception:
         error = exception.args[0]
-        if any(word in error.name() for word in _REFUSALS):
-            raise KafkaRefusal(f"Kafka refused: {error.name()}: {error.str()}") from None
-        raise KafkaTrouble(error.str()) from None
+        raise translated(error.name(), error.str()) from None
 
 
 class ConfluentClient:
@@ -74,7 +71,12 @@ class ConfluentClient:
         if sasl := settings.sasl:
             options["sasl.mechanism"] = sasl.mechanism
             if sasl.mechanism == "OAUTHBEARER":
-                options["oauth_cb"] = lambda _: (oauth_token(sasl), time.time() + _TOKEN_SECONDS)
+                options["oauth_cb"] = lambda _: (
+                    oauth_token(sasl),
+                    time.time() + _TOKEN_SECONDS,
+                    "",
+                    sasl.extensions,
+                )
             elif sasl.password:
                 options |= {"sasl.username": sasl.username, "sasl.password": sasl.password.get_secret_value()}
         self._options = {name: value for name, value in options.items() if value is not None}
@@ -130,7 +132,8 @@ class _Admin:
         if not (found := self._answer(asked, unless=KafkaError.UNKNOWN_TOPIC_OR_PART)):
             return None
         halves = found.topic_id.get_most_significant_bits(), found.topic_id.get_least_significant_bits()
-        return port.TopicInfo("".join(f"{half % 2**64:016x}" for half in halves), len(found.partitions))
+        digits = "".join(f"{half % 2**64:016x}" for half in halves)
+        return port.TopicInfo(port.topic_id(digits), len(found.partitions))
 
     @_translated()
     def configs(self, topic: str) -> dict[str, str]:

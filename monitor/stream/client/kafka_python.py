@@ -26,18 +26,16 @@ from monitor.stream.client.credentials import oauth_token, security_protocol, tl
 from monitor.stream.client.port import (
     CommittedOffset,
     Edge,
-    KafkaRefusal,
-    KafkaTrouble,
     OnPartitions,
     Outgoing,
     TopicPartition,
 )
+from monitor.stream.client.refusals import advice_on, translated
 from monitor.stream.settings import KafkaSettings, SaslSettings
 
 Options = dict[str, Any]
 
 _CALL_MS = int(port.CALL_SECONDS * 1000)
-_REFUSALS = ("Authorization", "Authentication", "SaslMechanism", "TooLarge", "PolicyViolation")
 _COLUMNS = [attrgetter(name) for name in ("offset", "timestamp", "key", "value")]
 
 
@@ -47,9 +45,7 @@ def _translated() -> Iterator[None]:
         yield
     except (errors.KafkaError, OSError) as error:
         text = " ".join(str(error).replace("KafkaConnectionError: ", "").split()) or type(error).__name__
-        if any(word in text for word in _REFUSALS):
-            raise KafkaRefusal(f"Kafka refused: {text}") from None
-        raise KafkaTrouble(text) from None
+        raise translated(text, text) from None
 
 
 class _BestCause(logging.Handler):
@@ -65,7 +61,7 @@ class _BestCause(logging.Handler):
 def _how_telling(cause: Exception) -> tuple[bool, bool]:
     """An attempt may be cut short by the deadline or by the broker, and then says less than the others."""
     is_timeout = isinstance(cause, errors.KafkaTimeoutError | errors.RequestTimedOutError)
-    return any(word in str(cause) for word in (*_REFUSALS, "SSL")), not is_timeout
+    return advice_on(str(cause)) is not None or "SSL" in str(cause), not is_timeout
 
 
 @contextmanager
@@ -90,6 +86,9 @@ class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
 
     def token(self) -> str:
         return oauth_token(self._sasl)
+
+    def extensions(self) -> dict[str, str]:
+        return self._sasl.extensions
 
 
 class KafkaPythonClient:
@@ -142,12 +141,14 @@ class KafkaPythonClient:
             transactional_id=transactional_id,
             transaction_timeout_ms=int(timeout * 1000),
             max_block_ms=_CALL_MS,
-            max_request_size=port.LARGEST_MESSAGE,
+            max_request_size=port.LARGEST_REQUEST,
             batch_size=256 << 10,
             # `write` flushes, so lingering delays nothing. It keeps the sender from taking the GIL early.
             linger_ms=1000,
             retry_backoff_ms=20,
         )
+        # One setting limits both. The sender has its copy, for requests; this one is for a single message.
+        producer.config["max_request_size"] = port.LARGEST_MESSAGE
         if transactional_id:
             producer.init_transactions()
         return _Writer(producer)
@@ -166,7 +167,8 @@ class _Admin:
             return None
         if found["error_code"]:
             raise errors.for_code(found["error_code"])(topic)
-        return port.TopicInfo((found.get("topic_id") or "").replace("-", ""), len(found["partitions"]))
+        digits = (found.get("topic_id") or "").replace("-", "")
+        return port.TopicInfo(port.topic_id(digits), len(found["partitions"]))
 
     @_translated()
     def configs(self, topic: str) -> dict[str, str]:
@@ -175,7 +177,8 @@ class _Admin:
 
     @_translated()
     def brokers(self) -> int:
-        return len(self._admin.describe_cluster()["brokers"])
+        # The public `describe_cluster` fails on the reply of a broker before 3.7.
+        return len(self._admin._manager.run(self._admin._get_cluster_metadata, [])["brokers"])
 
     @_translated()
     def create(self, topic: str, partitions: int, replicas: int, configs: Mapping[str, str]) -> None:

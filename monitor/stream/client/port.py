@@ -13,6 +13,8 @@ FETCH_WAIT_MS = 100
 FETCH_BYTES = 4 << 20
 POLL_RECORDS = 20_000
 LARGEST_MESSAGE = 90 << 20
+LARGEST_REQUEST = 900_000
+"""Unless one message is larger. Event Hubs hangs up on a request of 1 MB."""
 
 TopicPartition = tuple[str, int]
 """A topic and one of its partitions."""
@@ -27,7 +29,7 @@ class KafkaTrouble(UnavailableError):
 
 
 class KafkaRefusal(MonitorError):
-    """The broker said no, and will again: credentials, an ACL or a size limit."""
+    """The broker said no, and will again: credentials, an ACL, a policy or a limit."""
 
 
 class CommittedOffset(NamedTuple):
@@ -39,7 +41,17 @@ class CommittedOffset(NamedTuple):
 
 class TopicInfo(NamedTuple):
     id: str
+    """Empty on a broker that gives topics none."""
     partitions: int
+
+    def may_have_had(self, id: str) -> bool:
+        """Return False if a topic with that id was another one. An upgrade gives a topic its first id."""
+        return id == self.id or not id.strip("0") or not self.id
+
+
+def topic_id(digits: str) -> str:
+    """Clients report a missing id as zeros."""
+    return digits if digits.strip("0") else ""
 
 
 class Admin(Protocol):

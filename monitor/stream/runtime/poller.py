@@ -93,6 +93,8 @@ class AdminPoller:
         if not (info := admin.describe(layout.topics.input)):
             # Not final: a broker that has just started may not know its topics yet.
             raise KafkaTrouble(f"it knows no topic {layout.topics.input}")
+        if info.may_have_had(layout.input.id):
+            info = info._replace(id=layout.input.id)
         if info != layout.input:
             return EndOffsets(at, info, {}, 0, None)
         tps = [layout.sources(partition) for partition in range(layout.input.partitions)]

@@ -130,7 +130,7 @@ class Recovery:
         offset = bounds.group_offset
         if record:
             # Brokers before 2.8 have no ids.
-            is_same = record.topic == source[0] and record.topic_id in ("", self._layout.input.id)
+            is_same = record.topic == source[0] and self._layout.input.may_have_had(record.topic_id)
             if restored.allows("reset offsets"):
                 offset = record.offset if offset is None and is_same else offset
             elif not is_same:

@@ -11,6 +11,7 @@ from monitor.stream.client.port import (
     CALL_SECONDS,
     LARGEST_MESSAGE,
     Admin,
+    KafkaRefusal,
     KafkaTrouble,
     TopicInfo,
     TopicPartition,
@@ -22,6 +23,8 @@ log = logging.getLogger(__name__)
 _ROOMY_MESSAGE = 8_000_000
 """Hosted Kafka services allow at least this."""
 _LEAST_MESSAGE = 1_000_000
+_LEAST_SEGMENT = 50 << 20
+"""Hosted Kafka services demand this."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +54,7 @@ def prepare_topics(admin: Admin, settings: Settings, largest_snapshot: int = 0) 
         "cleanup.policy": "compact",
         "max.message.bytes": roomy,
         # Only closed segments are compacted, and a restore reads all that is not.
-        "segment.bytes": 4 * roomy,
+        "segment.bytes": max(4 * roomy, _LEAST_SEGMENT),
         "segment.ms": 3_600_000,
         "min.cleanable.dirty.ratio": 0.3,
     }
@@ -104,7 +107,7 @@ def require_room(layout: TopicLayout, largest_snapshot: int) -> None:
 def _ensure(admin: Admin, topic: str, partitions: int, configs: dict[str, object]) -> TopicInfo:
     if info := admin.describe(topic):
         return info
-    admin.create(topic, partitions, min(3, admin.brokers()), {name: str(it) for name, it in configs.items()})
+    _create(admin, topic, partitions, {name: str(it) for name, it in configs.items()})
     log.info("Created topic %s.", topic)
     deadline = time.monotonic() + CALL_SECONDS
     while not (info := admin.describe(topic)):
@@ -112,3 +115,18 @@ def _ensure(admin: Admin, topic: str, partitions: int, configs: dict[str, object
             raise KafkaTrouble(f"{topic} was created, but does not show")
         time.sleep(0.05)
     return info
+
+
+def _create(admin: Admin, topic: str, partitions: int, configs: dict[str, str]) -> None:
+    """Hosted services each forbid some settings. Give up the last, which matters least, until one is left."""
+    replicas, left_out = min(3, admin.brokers()), []
+    while True:
+        try:
+            admin.create(topic, partitions, replicas, configs)
+            break
+        except KafkaRefusal as refusal:
+            if len(configs) == 1:
+                raise KafkaRefusal(f"cannot create the topic {topic}. {refusal}") from None
+            left_out.append(configs.popitem()[0])
+    if left_out:
+        log.info("%s takes the broker's own %s: ours were refused.", topic, ", ".join(left_out))
