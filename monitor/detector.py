@@ -51,7 +51,7 @@ class Detector:
         """Like `process`, but return the table of the `score` command: pandas for pandas, else polars."""
         from narwhals.dependencies import is_pandas_dataframe
 
-        from monitor.records.table import score_table
+        from monitor.export.scores import score_table
 
         table = score_table(self._process(X, keys, times, modes), "file", written_as="parquet")
         if not is_pandas_dataframe(X):

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from monitor.core.errors import MonitorError
-from monitor.records.files.output import refuse_to_overwrite
+from monitor.core.files import written_whole
+from monitor.export.files import refuse_to_overwrite
 
 
 def check_target(option: str, path: Path, others: Iterable[Path | None], may_replace: bool) -> None:
@@ -28,15 +29,10 @@ def refuse_existing(path: Path) -> None:
 def create_text(path: Path, text: str, like: Path | None) -> None:
     """Write a new file. What it copies from `like` may be secret, so it gets no more readers."""
     mode = like.stat().st_mode & 0o666 | 0o600 if like else 0o666
-    try:
-        with open(path, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(text)
-    except OSError as error:
-        raise MonitorError(f"cannot write {path}: {error.strerror}") from None
+    with written_whole(path, may_replace=False, mode=mode) as file:
+        file.write(text.encode())
 
 
 def write_text(path: Path, text: str) -> None:
-    try:
-        path.write_text(text, encoding="utf-8", errors="backslashreplace")
-    except OSError as error:
-        raise MonitorError(f"cannot write {path}: {error.strerror}") from None
+    with written_whole(path) as file:
+        file.write(text.encode(errors="backslashreplace"))

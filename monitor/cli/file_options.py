@@ -87,8 +87,16 @@ def _changed(section: Any, changes: dict[str, Any]) -> Any:
 
 
 class _Notes(logging.Handler):
+    """Says each thing once, though a command may read its file several times."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        note(record.getMessage())
+        if (line := record.getMessage()) not in self._said:
+            self._said.add(line)
+            note(line)
 
 
 def note(line: str) -> None:

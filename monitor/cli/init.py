@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _FILE = "A file of records. Without one, the topic is sampled."
 _OUTPUT = "The new config. A file that exists is never replaced."
 _CONFIG = "What is known already, such as TLS, SASL or a registry. It is copied into the new config."
+_TAG = "Where each record is one reading: the field that names its sensor."
 _LABEL = "Fields that mark faults, if their names do not say so. They are left out, and so are the faults."
 
 
@@ -29,6 +30,7 @@ def init(
     bootstrap_servers: topic_options.Servers = None,
     config: Annotated[Path | None, typer.Option("--config", "-c", metavar="FILE", help=_CONFIG)] = None,
     label: Annotated[str | None, typer.Option(metavar="A,B", help=_LABEL)] = None,
+    tag: Annotated[str | None, typer.Option(metavar="FIELD", help=_TAG)] = None,
     key: options.Key = None,
     time: options.Time = None,
     features: options.Features = None,
@@ -65,7 +67,7 @@ def init(
     kafka = topic_options.kafka_settings(config, topic, bootstrap_servers)
     source = open_file(file, settings.records) if file else _sample_of(kafka)
     labels = [name.strip() for name in label.split(",")] if label else []
-    profile = survey(source, settings.records, labels)
+    profile = survey(source, settings.records, labels, tag)
 
     given = _given(written, settings, kafka, topic, bootstrap_servers)
     if features:

@@ -1,5 +1,7 @@
 """The `outlier-monitor` command."""
 
+import os
+import signal
 import sys
 from typing import Annotated
 
@@ -40,7 +42,16 @@ app.add_typer(ctl.app, name="ctl")
 
 
 def main() -> None:
+    # Unwind as for Ctrl-C, so that no draft of a file stays behind. The service sets its own handler.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        app(prog_name="outlier-monitor")
+        try:
+            app(prog_name="outlier-monitor")
+        finally:
+            sys.stdout.flush()
     except MonitorError as error:
         sys.exit(f"error: {error}")
+    except OSError as error:  # such as a full disk, under standard output or a temporary file
+        # What is still buffered would fail again at the exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(f"error: {error.strerror or error}" + f": {error.filename}" * bool(error.filename))

@@ -46,7 +46,7 @@ def score(
 ) -> None:
     """Score the records in files or a pipe, and list the incidents."""
     _spare_the_processor()
-    from monitor.records.files.output import refuse_to_overwrite
+    from monitor.export.files import refuse_to_overwrite
 
     options.show_notes()
     output = None if output == Path("-") else output
@@ -74,12 +74,12 @@ def _spare_the_processor() -> None:
 
 def _score(files: list[Path], output: Path | None, settings: "FileSettings", state: Path | None) -> None:
     from monitor.cli.score_summary import Summary
+    from monitor.export.files import kind_of, table_writer
+    from monitor.export.scores import score_table
     from monitor.pipeline.file import load_state, save_state
     from monitor.pipeline.pipeline import Pipeline
     from monitor.pipeline.shape import with_stored_features
-    from monitor.records.files.output import kind_of, table_writer
     from monitor.records.files.source import FileSource
-    from monitor.records.table import score_table
     from monitor.state.archive import read_archive
 
     records, kind, summary = settings.records, kind_of(output), Summary()

@@ -15,7 +15,7 @@ _AGGREGATES = {"last": windows.LAST, "mean": windows.MEAN, "min": windows.MIN, "
 _STRAY_WINDOWS = 3
 _LEAST_IDLE = SECOND
 _NO_LABEL = np.empty(0)
-_LATE = "the reading is late: its window has closed. Raise records.assemble.lateness, or sort a file by time"
+_LATE = "the reading is late: its window has closed. Raise records.assemble.lateness"
 
 
 def _aggregates(settings: RecordsSettings) -> list[int]:

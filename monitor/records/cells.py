@@ -4,9 +4,9 @@ import math
 import re
 from decimal import Decimal
 
-_MISSING = frozenset(
+MISSING = frozenset(
     ("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "null", "(null)", "none", "nil", "\\n", "-", "--", "?",
-     "–", "—", ".", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!")
+     "–", "—", ".", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "unavailable", "unknown")
 )  # fmt: skip
 _TRUTH = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0, "yes": 1.0, "no": 0.0}
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,7}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=")
@@ -34,7 +34,7 @@ def number(cell: object) -> float:
         return math.nan
     if isinstance(cell, str):
         word = cell.strip().lower()
-        if word in _MISSING:
+        if word in MISSING:
             return math.nan
         if word in _TRUTH:
             return _TRUTH[word]
@@ -49,7 +49,7 @@ def number(cell: object) -> float:
 
 def is_missing(cell: object) -> bool:
     if isinstance(cell, str):
-        return (word := cell.strip().lower()) in _MISSING or word in ("nan", "nat")
+        return (word := cell.strip().lower()) in MISSING or word in ("nan", "nat")
     return cell is None or cell is ABSENT
 
 

@@ -15,7 +15,7 @@ from monitor.records.formats.json import Json
 from monitor.records.mapping import Mapping, fields_in, refuse
 from monitor.records.settings import KAFKA_KEY, RecordsSettings
 from monitor.records.shaped import RowSchema
-from monitor.records.times import LATEST
+from monitor.records.times import LATEST, AmbiguousDateError
 
 log = logging.getLogger(__name__)
 
@@ -42,12 +42,11 @@ class Decoder:
         documents = Documents(sample, self._format, self._settings)
         if len(documents.verdicts) == len(documents.message):
             return
-        reader = self._mapping.time_reader
         for time in fields_in(self._settings.time):
-            cells = documents.cells(time)
-            reader.learn_date_order(texts := [cell for cell in cells if isinstance(cell, str)])
-            if doubt := reader.doubt_about(texts) or reader.doubt_about_numbers(cells):
-                raise MonitorError(f"{source}, field {time!r}: {doubt}")
+            try:
+                self._mapping.time_reader.settle(documents.cells(time))
+            except AmbiguousDateError as doubt:
+                raise MonitorError(f"{source}, field {time!r}: {doubt}") from None
         optional = (KAFKA_KEY, self._settings.quality and self._settings.quality.field)
         for name in chain(*self._mapping.fields()):
             if name not in optional and documents.absent(name).all():

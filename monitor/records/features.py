@@ -38,13 +38,15 @@ class Sample:
     """Each field's values, from the rows that mention it."""
     descriptive: list[str] = field(default_factory=list)
     """Fields that the format says are no measurements."""
-    presumed: list[str] = field(default_factory=list)
-    """Columns taken to hold numbers, though they are empty here or their decimal mark is in doubt."""
 
 
 def fold(name: str) -> str:
     """Return what is left of a name without letter case and spacing."""
     return "_".join(normalize("NFKC", name).replace("_", " ").casefold().split())
+
+
+def is_named_like_a_clock(name: str) -> bool:
+    return bool(_CLOCK_OR_COUNTER.fullmatch(fold(name.rpartition(".")[2])))
 
 
 def listed(names: Sequence[str], most: int = _LISTED) -> str:
@@ -114,9 +116,9 @@ def choose_among(sample: Sample, settings: RecordsSettings, label: str | None = 
         if fold(name) in taken:
             continue
         numbers, others = count_numbers(cells)
-        if _CLOCK_OR_COUNTER.fullmatch(fold(name.rpartition(".")[2])):
+        if is_named_like_a_clock(name):
             left_out[_CLOCK_REASON].append(name)
-        elif numbers <= others and name not in sample.presumed:
+        elif numbers <= others:
             left_out["mostly not numbers" if numbers else "not numbers" if others else "empty"].append(name)
         elif settings.assemble or 2 * len(cells) > sample.rows or len(cells) >= max(10, sample.rows / 20):
             chosen.append(name)

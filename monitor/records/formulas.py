@@ -46,6 +46,7 @@ class Formulas:
         }
         for name in self._names.values():
             memory.declare(name, (2,), np.float64, np.nan)
+            memory.declare(f"{name} fall", (3,), np.float64, np.nan)
             memory.declare(f"{name} since", (), np.int64, NO_TIME)
 
     def evaluate(self, batch: Batch) -> dict[Node, Floats]:
@@ -69,7 +70,8 @@ class Formulas:
 
     def _rate(self, step: Call, counts: Floats, batch: Batch) -> Floats:
         slots, name, stacks = self._memory.slots_of(batch), self._names[step], self._memory.stacks
-        differentiate(stacks[name], stacks[f"{name} since"], slots, batch.time, held(step, batch), counts)
+        last, fall, since = stacks[name], stacks[f"{name} fall"], stacks[f"{name} since"]
+        differentiate(last, fall, since, slots, batch.time, held(step, batch), counts)
         return counts
 
 

@@ -10,6 +10,7 @@ from monitor.core.types import NO_TIME, Batch, Bools, Codes, Floats, Longs, Reje
 from monitor.records.cells import DECIMAL_ADVICE, show
 from monitor.records.fields import CellFields, Fields, Problems, Texts
 from monitor.records.settings import RecordsSettings
+from monitor.records.summer_time import RepeatedHour
 from monitor.records.times import TimeReader
 
 MAX_MODE_LENGTH = 64
@@ -90,7 +91,7 @@ class Mapping:
         self._numeric = [each.field for each in self._inputs if each.equals is None]
         self._column_of = {each.field: at for at, each in enumerate(self._inputs) if each.equals is None}
         self.columns = tuple(each.column for each in self._inputs)
-        self.time_reader = TimeReader(settings)
+        self.time_reader, self._repeated_hour = TimeReader(settings), RepeatedHour()
 
     def fields(self) -> tuple[list[str], list[str]]:
         """Return the fields that are read as numbers, and those read as text or time."""
@@ -134,6 +135,9 @@ class Mapping:
             source = _Composed(fields) if _PLACEHOLDER.search(self._time) else fields
             times, bad_times = source.times(self._time, self.time_reader)
             np.copyto(batch.time, times, where=times != NO_TIME)
+            if self.time_reader.repeated:
+                self._repeated_hour.settle(batch, tags, self.time_reader.repeated)
+                self.time_reader.repeated.clear()
             refuse(batch, bad_times, Status.BAD_TIME)
         if settings.format == "connect":  # base64 without padding looks like any other word
             problems = {

@@ -9,6 +9,7 @@ from monitor.jit.compiled import entry
 
 RECENT_ROWS = 128
 """How far back a duplicate is recognised, for each key."""
+_RECORDS_IN_A_DIP = 5
 _DUPLICATE, _SAMPLED_OUT = int(Status.DUPLICATE), int(Status.SAMPLED_OUT)
 _STOPPED, _SETTLING = int(Status.STOPPED), int(Status.SETTLING)
 
@@ -44,12 +45,14 @@ def mark_duplicates(recent: Longs, slots: Codes, times: Longs, prints: Longs, st
 
 @entry
 def differentiate(
-    last: Floats, since: Longs, slots: Codes, times: Longs, held: Bools, counts: Floats
+    last: Floats, fall: Floats, since: Longs, slots: Codes, times: Longs, held: Bools, counts: Floats
 ) -> None:
     """Replace a counter by its rise each second or, without times, each record.
 
-    `last` is the previous count and rate. A fall is a reset, and gives a missing value. Where the count is
-    held or no time has passed, the previous rate stands.
+    `last` is the previous count and rate. Where the count is held or no time has passed, that rate stands.
+    A fall gives a missing value. It may be a reset, or a dip while a meter restarts. So do the first records
+    in which the counter stays down, and a leap that makes up most of the fall. `fall` is the count before it,
+    its depth, and the records since.
     """
     for row, slot in enumerate(slots):
         count, time = counts[row], times[row]
@@ -57,9 +60,16 @@ def differentiate(
             continue
         has_times = time != NO_TIME and since[slot] != NO_TIME
         if not (held[row] or (has_times and time == since[slot])):
-            seconds = (time - since[slot]) / SECOND if has_times else 1.0
-            is_sound = count >= last[slot, 0] and seconds > 0 and (has_times or time == since[slot])
-            last[slot, 1] = (count - last[slot, 0]) / seconds if is_sound else math.nan
+            seconds, rise = (time - since[slot]) / SECOND if has_times else 1.0, count - last[slot, 0]
+            fall[slot, 2] += 1
+            if rise < 0:
+                peak = fall[slot, 0] if fall[slot, 2] == 1 else last[slot, 0]
+                fall[slot, 0], fall[slot, 1], fall[slot, 2] = peak, peak - count, 0
+            is_back, is_down = rise > fall[slot, 1] / 2, rise == 0 and fall[slot, 2] < _RECORDS_IN_A_DIP
+            if is_back or count >= fall[slot, 0]:
+                fall[slot] = math.nan
+            is_sound = rise >= 0 and seconds > 0 and (has_times or time == since[slot])
+            last[slot, 1] = rise / seconds if is_sound and not (is_back or is_down) else math.nan
             last[slot, 0], since[slot] = count, time
         counts[row] = last[slot, 1]
 

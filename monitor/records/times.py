@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from functools import lru_cache
-from itertools import repeat
+from itertools import chain, repeat
 from operator import floordiv, itemgetter, sub
 from typing import Any
 from unicodedata import normalize
@@ -35,6 +35,11 @@ _RUN_TOGETHER = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d[0-5]\d([0
 _SERIAL_DATES = 32_874, 73_051
 """1990 to 2100, in the days that a spreadsheet counts."""
 _DATE_THEN_CLOCK = re.compile(r"(.+?)[ T,]+(\d\d?):(\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AaPp][Mm])?", re.ASCII)
+_REGULAR = re.compile(
+    r"(?:(\d{4})([-/])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4})([ T])"
+    r"\d\d?:\d\d(:\d\d)?(\.\d+)?( [AP]M)?(Z|[-+][\d:]+)?"
+)
+_OFFSET_IN_A_NAME = re.compile(r"(?:UTC|GMT) ?([-+−])(\d|[01]\d):?([0-5]\d)?(?!\d)", re.IGNORECASE)
 
 
 class AmbiguousDateError(ValueError):
@@ -46,8 +51,14 @@ class TimeReader:
         self._is_serial = settings.time_unit == "excel"
         self.format = "45362.5" if self._is_serial else settings.time_format
         """Set where numbers and ISO 8601 are not to be taken as they look."""
-        self.timezone = settings.timezone
-        self._zone: tzinfo = UTC if settings.timezone == "UTC" else ZoneInfo(settings.timezone)
+        self.zone: tzinfo = UTC if settings.timezone == "UTC" else ZoneInfo(settings.timezone)
+        if "timezone" not in settings.model_fields_set and (
+            found := _OFFSET_IN_A_NAME.search(settings.time or "")
+        ):
+            offset = timedelta(hours=int(found[2]), minutes=int(found[3] or 0))
+            self.zone = timezone(offset if found[1] == "+" else -offset)
+        self.repeated: dict[int, int] = {}
+        """Local times that were read and occur twice: the first instant, and how much later the second is."""
         self._unit = _NANOSECONDS.get(settings.time_unit or "")
         self.day_first = settings.day_first
 
@@ -69,7 +80,7 @@ class TimeReader:
                 return None
             instants = list(map(datetime.fromisoformat, texts))
             # To subtract a time without a zone from one with a zone is a TypeError.
-            epoch = _EPOCH if instants[0].tzinfo or self._zone is not UTC else _EPOCH.replace(tzinfo=None)
+            epoch = _EPOCH if instants[0].tzinfo or self.zone is not UTC else _EPOCH.replace(tzinfo=None)
             spans = map(sub, instants, repeat(epoch))
             micros = np.fromiter(map(floordiv, spans, repeat(_MICROSECOND)), np.int64, len(texts))
         except (IndexError, TypeError, ValueError):
@@ -94,42 +105,49 @@ class TimeReader:
             raise ValueError(f"{show(cell)} {OUT_OF_RANGE}")
         return instant
 
-    def learn_date_order(self, texts: Iterable[str]) -> None:
-        """Settle whether the day or the month comes first, if some date can be read only one way."""
-        dates = filter(None, map(_DAY_AND_MONTH.match, texts))
-        orders = {int(found[1]) > 12 for found in dates if max(int(found[1]), int(found[3])) > 12}
-        if self.day_first is None and len(orders) == 1:
-            self.day_first = orders.pop()
-
-    def needs_date_order(self, texts: Iterable[str]) -> bool:
-        """Say whether dates written like these could be read two ways. With dots, the day comes first."""
-        dates = filter(None, map(_DAY_AND_MONTH.match, map(str.strip, texts)))
-        return self.day_first is None and any(found[2] != "." for found in dates)
-
-    def doubt_about(self, texts: Iterable[str]) -> str | None:
-        """Return what is ambiguous in the first of these times that can be read two ways."""
-        for text in filter(_DAY_AND_MONTH.match, map(str.strip, texts)):
-            try:
-                self.read(text)
-            except AmbiguousDateError as error:
-                return str(error)
-            except ValueError:
-                pass
-        return None
-
-    def doubt_about_numbers(self, cells: Iterable[object]) -> str | None:
-        """Return what is ambiguous in a file's first times, if all look like dates and not like counts."""
-        texts = [str(cell).strip().replace(",", ".") for cell in cells]
-        if self.format or self._unit or not (texts := list(filter(_NUMBER.fullmatch, texts))):
-            return None
-        if all(_SERIAL_DATES[0] <= float(text) <= _SERIAL_DATES[1] for text in texts):
+    def settle(self, first: Iterable[object], later: Iterable[Iterable[str]] = ()) -> None:
+        """Learn from a file whether the day comes first. Raise AmbiguousDateError if doubt is left."""
+        texts = [] if self.format else [str(cell).strip() for cell in first]
+        numbers = (
+            [] if self._unit else list(filter(_NUMBER.fullmatch, (it.replace(",", ".") for it in texts)))
+        )
+        if numbers and all(_SERIAL_DATES[0] <= float(text) <= _SERIAL_DATES[1] for text in numbers):
             advice = "Set records.time_unit (--time-unit) to s or excel"
-            return f"{texts[0]} could be seconds or a spreadsheet's date. {advice}"
-        if all(map(_RUN_TOGETHER.fullmatch, texts)):
-            form = "%Y%m%d%H%M%S"[: len(texts[0]) - 2]
-            advice = f"Set records.time_unit, or records.time_format to '{form}'"
-            return f"{texts[0]} could be a count from 1970 or a date. {advice}"
-        return None
+            raise AmbiguousDateError(f"{numbers[0]} could be seconds or a spreadsheet's date. {advice}")
+        if numbers and all(map(_RUN_TOGETHER.fullmatch, numbers)):
+            advice = (
+                f"Set records.time_unit, or records.time_format to '{'%Y%m%d%H%M%S'[: len(numbers[0]) - 2]}'"
+            )
+            raise AmbiguousDateError(f"{numbers[0]} could be a count from 1970 or a date. {advice}")
+        # A file that starts on 01/01 shows its order only later, so the first dates need not be in doubt.
+        dates: list[re.Match[str]] = []
+        for some in chain([texts], later):
+            dates += filter(None, map(_DAY_AND_MONTH.match, some))
+            orders = {int(found[1]) > 12 for found in dates if max(int(found[1]), int(found[3])) > 12}
+            if self.day_first is None and len(orders) == 1:
+                self.day_first = orders.pop()
+            if self.day_first is not None or all(found[2] == "." for found in dates):
+                return
+        for found in dates:
+            _is_day_first(found, None)
+
+    def form_of(self, text: str) -> str | None:
+        """Return the `strptime` format for times spelled like this one, if it agrees with `read`."""
+        if self.format or not (found := _REGULAR.fullmatch(text)):
+            return None
+        year, dash, mark, gap, seconds, fraction, half, zone = found.groups("")
+        if not year and self.day_first is None and mark != ".":
+            return None
+        date = (
+            ("%Y", "%m", "%d")
+            if year
+            else ("%m", "%d", "%Y")
+            if self.day_first is False
+            else ("%d", "%m", "%Y")
+        )
+        clock = ("%I" if half else "%H") + ":%M" + ":%S%.f"[: 3 * bool(seconds) + 3 * bool(fraction)]
+        ending = (half and " %p") + (zone and (zone if zone == "Z" else "%#z"))
+        return (dash or mark).join(date) + gap + clock + ending
 
     def _instant(self, cell: object) -> int:
         if self._is_serial and type(cell) in (str, int, float):
@@ -140,9 +158,14 @@ class TimeReader:
         elif isinstance(cell, str):
             cell = self._parse(normalize("NFKC", cell).strip())
         if isinstance(cell, datetime):
-            return (
-                ((cell if cell.tzinfo else cell.replace(tzinfo=self._zone)) - _EPOCH) // _MICROSECOND * 1000
+            instant = (
+                ((cell if cell.tzinfo else cell.replace(tzinfo=self.zone)) - _EPOCH) // _MICROSECOND * 1000
             )
+            if not cell.tzinfo and self.zone is not UTC:
+                second = (cell.replace(tzinfo=self.zone, fold=1) - _EPOCH) // _MICROSECOND * 1000
+                if second > instant:
+                    self.repeated[instant] = second - instant
+            return instant
         if isinstance(cell, date):
             return self._instant(datetime.combine(cell, time()))
         if type(cell) in (int, float):
@@ -173,26 +196,26 @@ def _implied_units(numbers: NDArray[Any]) -> Longs:
     return _UNITS[_UNIT_STARTS.searchsorted(numbers[0] if is_uniform else numbers, "right")]
 
 
+def _is_day_first(date: re.Match[str], stated: bool | None) -> bool:
+    first, second = int(date[1]), int(date[3])
+    if stated is None and date[2] != "." and first != second and max(first, second) <= 12:
+        advice = "Set records.day_first (--day-first or --month-first)"
+        raise AmbiguousDateError(f"{show(date.string)} could have the day or the month first. {advice}")
+    if stated is not None and (second if stated else first) > 12:  # the parser would swap them in silence
+        raise AmbiguousDateError(
+            f"{show(date.string)} does not have the {'day' if stated else 'month'} first, as the other dates "
+            "or records.day_first say"
+        )
+    return date[2] == "." if stated is None else stated
+
+
 @lru_cache(1024)
 def _parse_freely(text: str, day_first: bool | None) -> datetime:
     from dateutil.parser import parse
 
-    found = _DAY_AND_MONTH.match(text)
-    if found and day_first is None:
-        first, second = int(found[1]), int(found[3])
-        if found[2] != "." and first != second and max(first, second) <= 12:
-            raise AmbiguousDateError(
-                f"{show(text)} could have the day or the month first. "
-                "Set records.day_first (--day-first or --month-first)"
-            )
-        day_first = found[2] == "."
-    elif found and int(found[3 if day_first else 1]) > 12:  # the parser would swap them in silence
-        raise AmbiguousDateError(
-            f"{show(text)} does not have the {'day' if day_first else 'month'} first, as the other dates "
-            "or records.day_first say"
-        )
+    day_first = bool((found := _DAY_AND_MONTH.match(text)) and _is_day_first(found, day_first))
     one, other = (
-        parse(text, default=default, dayfirst=bool(found and day_first), tzinfos=_offset_only)
+        parse(text, default=default, dayfirst=day_first, tzinfos=_offset_only)
         for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
     )
     if one != other:  # the parser filled in part of the date

@@ -124,7 +124,7 @@ def test_redundant_and_curved_pairs_are_told_apart(random):
         walk=random.normal(size=ROWS).cumsum(),
         stroll=random.normal(size=ROWS).cumsum(),
     )
-    redundant, curved, modes = (part.splitlines()[1:] for part in printed.split("\n\n")[2:5])
+    modes, redundant, curved = (part.splitlines()[1:] for part in printed.split("\n\n")[2:5])
     assert [line.split()[:2] for line in redundant[1:]] == [["left", "right"]]
     assert [line.split()[:2] for line in curved[1:]] == [["wind", "drag"]]
     assert float(curved[1].split()[-1]) > 0.9
@@ -177,7 +177,7 @@ def test_a_spreadsheets_day_numbers_are_asked_about_and_then_read(random):
 
 
 def test_machines_that_no_field_tells_apart_are_pointed_out(random):
-    assert "Most records share their time" in init(ts=TIMES // 3, flow=random.normal(size=ROWS))[1]
+    assert "Most records share their time" in init(ts=TIMES // 3 * 3, flow=random.normal(size=ROWS))[1]
 
 
 def test_a_stray_word_is_reported_and_costs_no_column(random):
@@ -197,6 +197,97 @@ def test_one_reading_a_row_is_assembled(random):
     )
     assert (records.key, records.tag.name, records.features) == ("asset", "tag", ("flow", "pressure"))
     assert records.assemble.window == 5
+
+
+def test_an_export_by_series_is_sampled_throughout_and_its_table_number_is_no_machine(random, monkeypatch):
+    monkeypatch.setattr("monitor.analysis.profile.sources._MOST_RECORDS", 600)
+    table = np.arange(ROWS) // 500
+    records, _ = init(
+        table=table,
+        _time=TIMES[0] + 10 * (np.arange(ROWS) % 500),
+        _value=random.normal(size=ROWS),
+        _field=np.array(["flow", "heat"])[table // 4],
+        site=np.array(["north", "south"])[table // 2 % 2],
+        sensor_id=np.array(["A1", "A2"])[table % 2],
+    )
+    assert (records.key, records.tag.name, records.features) == (
+        "{site}/{sensor_id}",
+        "_field",
+        ("flow", "heat"),
+    )
+    assert (records.assemble.window, records.assemble.lateness) == (10, 0)
+    assert figures(DATA, "--config", CONFIG)["records"]["rejected"] == 0
+
+
+def test_names_that_could_be_machines_or_sensors_are_asked_about(random):
+    at = np.arange(ROWS)
+    columns = {"ts": TIMES[at // 2], "id": np.array(["T1", "T2"])[at % 2], "value": random.normal(size=ROWS)}
+    with pytest.raises(MonitorError, match=r"--key id.*--tag id"):
+        init(**columns)
+    assert init("--tag", "id", **columns)[0].features == ("T1", "T2")
+    CONFIG.unlink()
+    records, _ = init("--key", "id", **columns)
+    assert (records.key, records.features) == ("id", ("value",))
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad"), [("Validity", 1, 0), ("Quality", 192, 24), ("Status", "Good", "Bad")]
+)
+def test_the_quality_of_single_readings_is_applied(random, name, good, bad):
+    at = np.arange(ROWS)
+    is_bad = at % 500 > 490
+    records, _ = init(
+        VarName=np.array(["flow", "level"])[at % 2],
+        ts=TIMES[at // 2],
+        VarValue=np.where(is_bad, 0, random.normal(50, 1, ROWS)),
+        **{name: np.where(is_bad, bad, good)},
+    )
+    assert (records.key, records.quality.field, records.features) == (None, name, ("flow", "level"))
+    assert figures(DATA, "--config", CONFIG)["incidents"] == 0
+
+
+def test_what_a_person_must_decide_comes_first(random):
+    records, printed = init(
+        flow=random.normal(size=ROWS),
+        quality=np.where(random.random(ROWS) < 0.1, "NOK", "OK"),
+        height_unit=["m"] * ROWS,
+        fan=np.arange(ROWS) // 1000 + 2,
+    )
+    title, *questions = printed.split("\n\n")[0].splitlines()
+    assert (title, records.quality, records.key) == ("For you to decide", None, None)
+    assert [line.split()[1] for line in questions] == ["'quality'", "'fan'"]
+
+
+def test_a_radios_clock_and_settings_are_neither_the_time_nor_readings(random):
+    def uplink(at):
+        radio = {"timestamp": at * 60_000_000 % 2**32, "frequency": int(random.choice([868, 869]))}
+        heard = f"{np.datetime64(int(TIMES[0]) + 60 * at, 's')}Z"
+        return {
+            "txInfo": radio,
+            "rssi": random.normal(-80),
+            "heard": heard,
+            "data": {"heat": random.normal()},
+        }
+
+    DATA.write_text("\n".join(json.dumps(uplink(at)) for at in range(300)))
+    printed = command("init", DATA)
+    records = load_settings(CONFIG).records
+    assert (records.time, records.key, records.features) == ("heard", None, ("data.heat",))
+    assert "'rssi'" in printed.split("\n\n")[0]
+
+
+def test_a_date_and_a_clock_in_two_columns_are_one_time(random):
+    clocks = [f"{at % 24:02}:00:00" for at in range(72)]
+    records, _ = init(
+        Date=[f"{14 + at // 24}.11.2025" for at in range(72)], Time=clocks, a=random.normal(size=72)
+    )
+    assert records.time == "{Date} {Time}"
+
+
+def test_a_direction_is_found_though_gusts_turn_it_and_a_load_that_fills_the_same_range_is_not(random):
+    turns = random.normal(0, 10, ROWS) + (random.random(ROWS) < 0.02) * random.uniform(0, 360, ROWS)
+    records, _ = init(Wa=turns.cumsum() % 360, load=random.uniform(0, 360, ROWS))
+    assert records.derive == {"Wa": "angle(Wa)"}
 
 
 def telegraf(time, unit, values):

@@ -16,8 +16,8 @@ import fastavro
 import numpy as np
 from line_protocol_parser import parse_line
 
+from monitor.analysis.profile.shapes import SHAPES
 from monitor.records.decoder import Decoder
-from monitor.records.guess import SHAPES
 from monitor.records.rows import RowBuilder
 from tests.records.helpers import T0, messages, settings_of
 from tests.records.stand_in import avro_body, avro_record, framed, proto_files, stand_in

@@ -44,6 +44,13 @@ def test_every_spelling_of_a_time_gives_the_same_instant(time):
     assert listing(decode(XY | {"time": "t"}, [{"t": time, "x": 1, "y": 2}])) == [("k", 0, 1, 2)]
 
 
+@pytest.mark.parametrize(("lag", "hour"), [(5, 0), (3605, 1), (86_400, 0)])
+def test_the_kafka_timestamp_tells_which_of_two_equal_local_times_is_meant(lag, hour):
+    first, given = 1_698_539_400, XY | {"time": "t", "timezone": "Europe/Berlin"}
+    batch = decode(given, [{"t": "2023-10-29 02:30:00"}], arrived_ms=1000 * (first + lag))
+    assert listing(batch)[0][1] == first + 3600 * hour - T0
+
+
 def test_each_time_in_a_batch_has_its_own_unit():
     payloads = [{"t": T0 * 10**power} for power in (0, 3, 6, 9)]
     assert [row[1] for row in listing(decode(XY | {"time": "t"}, payloads))] == [0] * 4

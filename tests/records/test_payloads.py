@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from monitor.analysis.profile.shapes import SHAPES, guess_settings
 from monitor.records.decoder import choose_features
-from monitor.records.guess import SHAPES, guess_settings
 from tests.records.helpers import CONFIG, T0, build, decode, details, example, listing, messages, settings_of
 
 MS, NS = T0 * 1000, T0 * 10**9

@@ -8,10 +8,10 @@ from pydantic import ValidationError
 from monitor.core.errors import MonitorError
 from monitor.core.types import SECOND, Status
 from monitor.detect.settings import DetectorSettings
+from monitor.export.scores import score_table
 from monitor.pipeline.pipeline import Pipeline
 from monitor.records.decoder import Decoder
 from monitor.records.rows import RowBuilder
-from monitor.records.table import score_table
 from tests.records.helpers import T0, build, decode, details, example, listing, messages, settings_of
 
 DAY = 86400
@@ -148,6 +148,16 @@ def test_the_rate_of_a_counter_skips_a_reset_and_bridges_a_gap():
     counts = [{"c": count} for count in (10, 12, None, 18, 1, 4)]
     assert derived("rate(c)", *counts) == [None, 2, None, 3, None, 3]
     assert derived("rate(c)", {"c": 0}, {"c": 5}, {"c": 6, "t": T0 + 1}, {"c": 9}) == [None, 5, 5, 2]
+
+
+@pytest.mark.parametrize("dip", [[0], [0, 0, 0], [40, 0], [90]])
+def test_a_counter_that_dips_and_returns_has_no_rate_meanwhile(dip):
+    counts = [{"c": count} for count in (100, 102, *dip, 104, 106, 106)]
+    assert derived("rate(c)", *counts) == [None, 2, *[None] * len(dip), None, 2, 0]
+
+
+def test_a_counter_that_rests_after_a_reset_soon_has_a_rate_again():
+    assert derived("rate(c)", *({"c": count} for count in (100, *[0] * 7, 3)))[-3:] == [0, 0, 3]
 
 
 def test_a_value_outside_its_valid_range_is_missing_before_it_is_aggregated():

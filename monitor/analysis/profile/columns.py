@@ -5,6 +5,7 @@ incident at every turn.
 """
 
 import keyword
+import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -14,17 +15,24 @@ from monitor.analysis.profile.information import entropy
 from monitor.analysis.profile.table import Column, Table, determines
 from monitor.analysis.terminal import counted, figure, percent
 from monitor.core.types import NO_TIME, Floats
+from monitor.records.features import is_named_like_a_clock
 
 Role = Literal[
-    "measurement", "counter", "angle", "flag", "category", "label", "id", "constant", "text", "empty"
-]
+    "measurement", "counter", "angle", "flag", "category", "quality", "metadata", "label", "id", "constant",
+    "text", "empty",
+]  # fmt: skip
 
 _LABEL_WORDS = "label labels anomaly anomalous outlier changepoint attack fault faulty failure class truth"
-_ID_WORDS = "id uid seq sequence index idx row offset partition serial unnamed version"
+_ID_WORDS = (
+    "id uid seq sequence index idx row offset partition serial unnamed version table record seqno timestamp"
+)
 CLOCK_WORDS = "time ts timestamp datetime date epoch"
-_CATEGORY_WORDS = "mode state status code gear recipe step stage phase program product type quality"
+_CATEGORY_WORDS = "mode state status code gear recipe step stage phase program product type"
+_QUALITY_WORDS = "quality validity valid qc qf"
+_ENVELOPE_WORDS = "settings config configuration metadata meta header headers context rx tx gateway gateways"
+_LINK_WORDS = "rssi snr lsnr rsrp rsrq lqi linkquality spreading airtime datarate fcnt fport"
 _ANGLE_WORDS = "angle direction dir heading azimuth yaw course"
-_MOST_CATEGORIES = 32
+_MOST_CATEGORIES, _MOST_QUALITIES, _MOST_CODES = 32, 12, 6
 _LEAST_STEPS = 20
 _LEAST_PRESENT = 0.02
 _LEAST_BITS = 0.2
@@ -45,6 +53,8 @@ class Finding:
     """What the model must see in its place."""
     proposal: str | None = None
     """What the model might better see in its place."""
+    doubt: str = ""
+    """What only a person can know about it."""
 
     @property
     def is_feature(self) -> bool:
@@ -72,6 +82,27 @@ def is_label(column: Column) -> bool:
     return column.is_named(_LABEL_WORDS) and (column.distinct <= 2 or len(column.words) == 1)
 
 
+def is_quality(column: Column) -> bool:
+    """A quality has a few codes. Air quality, with its many values, is a measurement."""
+    is_coded = (column.texts is not None or column.is_whole) and 0 < column.distinct <= _MOST_QUALITIES
+    if (
+        column.texts is not None
+        and is_coded
+        and any(name.lower().startswith("good") for name in column.texts.names)
+    ):
+        return column.is_named(f"{_QUALITY_WORDS} q status")
+    return is_coded and (column.words == ["q"] or (column.words or [""])[-1] in _QUALITY_WORDS.split())
+
+
+def is_metadata(column: Column) -> bool:
+    """Return whether a field tells how the record travelled, or how its sender is set up."""
+    parents, _, _ = column.name.lower().rpartition(".")
+    is_enveloped = any(
+        re.sub("(_.*|info)$", "", parent) in _ENVELOPE_WORDS.split() for parent in parents.split(".")
+    )
+    return is_enveloped or not set(_LINK_WORDS.split()).isdisjoint([*column.words, "".join(column.words)])
+
+
 def examine(column: Column, table: Table, healthy: Column, is_named_label: bool) -> Finding:
     """`healthy` is the same column without the rows that are labelled as faults."""
     known = column.values[column.present]
@@ -87,6 +118,7 @@ def examine(column: Column, table: Table, healthy: Column, is_named_label: bool)
         turn = _turn(column, table)
         finding = replace(finding, formula=f"angle({name})" if turn == 360 else f"angle({name}, {turn:.7g})")
     elif role == "measurement":
+        finding = replace(finding, doubt=_doubt(column, table))
         if finding.bits is not None and finding.bits < _LEAST_BITS:
             notes.append("uninformative: it hardly varies, so any change will be an outlier")
         elif _log_would_help(usual := healthy.values[healthy.present]):
@@ -97,6 +129,23 @@ def examine(column: Column, table: Table, healthy: Column, is_named_label: bool)
     return replace(finding, notes=tuple(notes))
 
 
+def _doubt(column: Column, table: Table) -> str:
+    low, high = np.nanmin(column.values), np.nanmax(column.values)
+    if 350 < high - low <= 360 and (-180 <= low < -170 or 0 <= low < 5):
+        return (
+            f"spans a full turn but seldom wraps. If it is a direction, derive angle({operand(column.name)})"
+        )
+    before, after = table.steps(column.values)
+    if (
+        column.is_whole
+        and column.distinct <= _MOST_CODES
+        and len(table) >= 200
+        and (before != after).mean() < 0.02
+    ):
+        return f"stays on one of {column.distinct} whole numbers. If it is a code or a setting, take it out"
+    return ""
+
+
 def _role(column: Column, table: Table, is_named_label: bool) -> tuple[Role, str]:
     present = int(column.present.sum())
     if present <= _LEAST_PRESENT * len(table):
@@ -105,6 +154,13 @@ def _role(column: Column, table: Table, is_named_label: bool) -> tuple[Role, str
         return "label", "" if is_named_label else "named like one"
     if column.distinct == 1:
         return "constant", ""
+    if is_quality(column):
+        return "quality", ""
+    # Whoever records nothing else is watching the link itself.
+    if is_metadata(column) and any(
+        it.distinct > 2 and not (it.texts or is_metadata(it)) for it in table.columns
+    ):
+        return "metadata", "of the link or the sender"
     if present >= 5 * table.keys and determines(table.key[column.present], column.codes[column.present]):
         return "constant", "for each key"
     if column.texts is not None:
@@ -119,7 +175,7 @@ def _role_of_numbers(column: Column, table: Table) -> tuple[Role, str]:
     if np.isin(known, (0, 1)).all():
         return "flag", ""
     last_word = column.words[-1] if column.words else ""
-    if column.is_whole and last_word in _ID_WORDS.split():
+    if is_named_like_a_clock(column.name) or (column.is_whole and last_word in _ID_WORDS.split()):
         return "id", "named like one"
     if column.is_whole and column.distinct <= _MOST_CATEGORIES and last_word in _CATEGORY_WORDS.split():
         return "category", ""
@@ -154,7 +210,7 @@ def _is_clockwork(column: Column, table: Table, step: Floats, resets: np.ndarray
 
 
 def _turn(column: Column, table: Table) -> float | None:
-    """Return the full turn of an angle: its values fill one, and jump only between its two ends."""
+    """Return the full turn of an angle: its values fill one, and jump from end to end more than half way."""
     low, high = np.nanmin(column.values), np.nanmax(column.values)
     for turn in (360.0, 2 * np.pi):
         slack = 0.001 * turn
@@ -162,10 +218,10 @@ def _turn(column: Column, table: Table) -> float | None:
         if fits and high - low > 0.95 * turn:
             before, after = table.steps(column.values)
             jumps = np.abs(after - before) / turn
-            wraps, leaps = (jumps > 0.85).sum(), ((jumps > 0.3) & (jumps < 0.7)).sum()
+            wraps, leaps = (jumps > 0.85).sum(), (abs(jumps - 0.5) < 0.075).sum()
             # A pump that switches between 0 and 350 jumps the same way, but rests on its zero.
             rests = np.bincount(column.codes[column.present]).max() > 0.2 * column.present.sum()
-            if column.is_named(_ANGLE_WORDS) or (wraps >= 2 and leaps <= wraps / 10 and not rests):
+            if column.is_named(_ANGLE_WORDS) or (wraps >= 2 and leaps <= wraps / 4 and not rests):
                 return turn
     return None
 

@@ -1,25 +1,27 @@
 """Find the columns that say whose record it is, and when it was taken."""
 
+import re
 from collections.abc import Sequence
 from heapq import nlargest
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
-from monitor.analysis.profile.columns import CLOCK_WORDS, is_label
+from monitor.analysis.profile.columns import CLOCK_WORDS, is_label, is_metadata, is_quality
 from monitor.analysis.profile.table import Column, combined
 from monitor.core.errors import MonitorError
 from monitor.core.types import NO_TIME, SECOND, Longs
 from monitor.records.times import AmbiguousDateError, TimeReader
 
-_KEY_WORDS = (
+MACHINE_WORDS = (
     "key device machine asset equipment unit host hostname node station pump turbine engine motor vehicle "
-    "meter serial sensor id name"
+    "meter"
 )
+_KEY_WORDS = f"{MACHINE_WORDS} serial sensor id name"
 _TRIED_CELLS = 50
-_EPOCH_SECONDS = 10**8
-"""A smaller number in a time column counts from the start of something, in an unknown unit."""
-_RECENT = 10**9 * SECOND, 25 * 10**8 * SECOND
+_PLAUSIBLE = 63 * 10**7 * SECOND, 25 * 10**8 * SECOND
+"""1990 to 2049. A number that strays outside counts from something else, such as a radio's start."""
+_CLOCK = re.compile(r"\d\d?:\d\d[\d:.,]*( ?[AaPp][Mm])?")
 _LEAST_ROWS_OF_A_KEY = 3
 _MOST_KEY_FIELDS, _MOST_TRIED = 3, 7
 
@@ -28,9 +30,17 @@ def read_times(column: Column, reader: TimeReader) -> Longs:
     """Return NO_TIME for each cell that is no time."""
     if column.texts is None:
         return np.where(column.present, reader.from_numbers(np.nan_to_num(column.values)), NO_TIME)
-    reader.learn_date_order(column.texts.names)
+    _settle(column, reader)
     times = [_read(text, reader, column.name) for text in column.texts.names]
     return np.array([*times, NO_TIME], np.int64)[column.texts.codes]
+
+
+def _settle(column: Column, reader: TimeReader) -> None:
+    assert column.texts
+    try:
+        reader.settle(column.texts.names)
+    except AmbiguousDateError as error:
+        raise MonitorError(f"{column.name}: {error}") from None
 
 
 def _read(text: str, reader: TimeReader, field: str) -> int:
@@ -42,29 +52,41 @@ def _read(text: str, reader: TimeReader, field: str) -> int:
         return NO_TIME
 
 
-def find_time(columns: Sequence[Column], reader: TimeReader) -> Column | None:
-    """Of the columns that hold times, return the finest. Of several as fine, the first."""
-    clocks = []
-    for column in columns:
-        if column.present.mean() > 0.5 and _could_be_time(column, reader):
-            times = read_times(column, reader)
-            if (times != NO_TIME).mean() > 0.5:
-                fineness = np.log10(column.distinct).round()
-                clocks.append(((column.is_named(CLOCK_WORDS), fineness), column))
-    return max(clocks, key=lambda pair: pair[0])[1] if clocks else None
+def find_time(columns: Sequence[Column], reader: TimeReader) -> str | None:
+    """Of the columns that hold times, return a fine one: a date before a number, an outer before an inner.
+
+    Where the dates have a clock beside them, return a template of both.
+    """
+    clocks = [column for column in columns if column.present.mean() > 0.5 and _is_time(column, reader)]
+    finest = max((column.distinct for column in clocks), default=0)
+
+    def rank(column: Column) -> tuple[bool, ...]:
+        is_fine, is_outer = 2 * column.distinct >= finest, "." not in column.name
+        return (
+            is_fine,
+            column.texts is not None,
+            not is_metadata(column),
+            column.is_named(CLOCK_WORDS),
+            is_outer,
+        )
+
+    if (best := max(clocks, key=rank, default=None)) and best.texts and ":" not in best.texts.names[0]:
+        for column in columns:
+            if column.texts and column.distinct > 1 and _CLOCK.fullmatch(column.texts.names[0]):
+                return f"{{{best.name}}} {{{column.name}}}"
+    return best.name if best else None
 
 
-def _could_be_time(column: Column, reader: TimeReader) -> bool:
+def _is_time(column: Column, reader: TimeReader) -> bool:
     if column.texts is not None:
-        reader.learn_date_order(column.texts.names)
+        _settle(column, reader)
         tried = column.texts.names[:_TRIED_CELLS]
         return 2 * sum(_read(text, reader, column.name) != NO_TIME for text in tried) > len(tried)
-    known = column.values[column.present]
-    if column.is_named(CLOCK_WORDS):
-        return bool(np.median(known) >= _EPOCH_SECONDS)
     # Without a name to go by, only one that says nothing else: a byte counter is as large, and rises too.
-    times = reader.from_numbers(known)
-    return column.words in (["t"], ["at"], ["when"]) and _RECENT[0] < times.min() <= times.max() < _RECENT[1]
+    if not (column.is_named(CLOCK_WORDS) or column.words in (["t"], ["at"], ["when"])):
+        return False
+    times = reader.from_numbers(column.values[column.present])
+    return bool(((times > _PLAUSIBLE[0]) & (times < _PLAUSIBLE[1])).mean() > 0.9)
 
 
 def find_key(columns: Sequence[Column], time: Longs, known: Longs, sensor: Longs) -> list[Column]:
@@ -76,9 +98,11 @@ def find_key(columns: Sequence[Column], time: Longs, known: Longs, sensor: Longs
     start = combined(known, sensor)
     chosen: tuple[Column, ...] = ()
     least = _disorder(start, time)
-    for size in range(1, _MOST_KEY_FIELDS + 1):
+    # A bare number that splits the series may be just that, their number. So words and names come first.
+    telling = [it for it in candidates if (it.texts is not None or _rank_of_name(it)) and not is_metadata(it)]
+    for tried, size in product((telling, candidates), range(1, _MOST_KEY_FIELDS + 1)):
         better = []
-        for group in combinations(candidates, size) if least else ():
+        for group in combinations(tried, size) if least else ():
             key = combined(start, *(column.codes for column in group))
             # Any column splits ties a little, so one without a telling name has to split them all.
             needed = least * (0.9 if size == 1 and _rank_of_name(group[0]) else 0.01)
@@ -87,7 +111,7 @@ def find_key(columns: Sequence[Column], time: Longs, known: Longs, sensor: Longs
         least, chosen = min(better, key=lambda pair: pair[0], default=(least, chosen))
     if chosen or known.any():
         return [column for column in columns if any(column is each for each in chosen)]
-    named = [column for column in candidates if _rank_of_name(column)]
+    named = [column for column in telling if _rank_of_name(column)]
     if not named and (time == NO_TIME).all():
         named = [column for column in candidates if _takes_turns(column)]
     return [max(named, key=lambda column: (column.distinct > 1, _rank_of_name(column)))] if named else []
@@ -95,7 +119,7 @@ def find_key(columns: Sequence[Column], time: Longs, known: Longs, sensor: Longs
 
 def _could_be_key(column: Column) -> bool:
     is_repeated = column.distinct <= len(column.values) / _LEAST_ROWS_OF_A_KEY
-    if not is_repeated or column.present.mean() < 0.95 or is_label(column):
+    if not is_repeated or column.present.mean() < 0.95 or is_label(column) or is_quality(column):
         return False
     if column.texts is not None or (column.is_whole and _rank_of_name(column)):
         return True
@@ -112,6 +136,10 @@ def _rank_of_name(column: Column) -> int:
         return 0
     # `sensor_3` is a reading.
     if column.texts is None and column.name[-1].isdigit():
+        return 0
+    # `height_unit` is a unit of measure, and so is a `unit` of m3/h.
+    is_measure = len(words) > 1 and column.distinct == 1
+    if words[-1] == "unit" and (is_measure or (column.texts and re.search("[/%°]", column.texts.names[0]))):
         return 0
     return len(names) - min(names.index(word) for word in words if word in names)
 

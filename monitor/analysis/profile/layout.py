@@ -1,30 +1,38 @@
 """Work out how the records are laid out: their format, where their rows are, and their key and time."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
+from shlex import quote
 from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
 
-from monitor.analysis.profile.columns import CLOCK_WORDS
-from monitor.analysis.profile.identity import find_key, find_time, read_times
+from monitor.analysis.profile.columns import CLOCK_WORDS, is_metadata, is_quality
+from monitor.analysis.profile.identity import MACHINE_WORDS, find_key, find_time, read_times
+from monitor.analysis.profile.shapes import guess_settings
 from monitor.analysis.profile.sources import RawRows, Source
 from monitor.analysis.profile.table import Column, combined, determines
+from monitor.analysis.profile.yaml_text import scalar
 from monitor.analysis.terminal import counted
 from monitor.core.errors import MonitorError
 from monitor.core.types import MAX_FEATURES, NO_TIME, Longs
-from monitor.records.features import listed, not_ignored
+from monitor.records.cells import text
+from monitor.records.features import is_named_like_a_clock, listed, not_ignored
 from monitor.records.formats import format_for
-from monitor.records.guess import guess_settings
-from monitor.records.mapping import compose, text_fields
+from monitor.records.mapping import compose, fields_in, text_fields
 from monitor.records.options import MAX_LATE_WINDOWS
 from monitor.records.settings import KAFKA_KEY, ROW_ITSELF, RecordsSettings
 from monitor.records.times import TimeReader
 
 _FEWEST_ROWS = 10
 _VALUE_WORDS = "value val v reading measurement"
-_TAG_WORDS = "tag tagname sensor metric signal variable parameter field channel point measurement name n id"
+_TAG_WORDS = (
+    "tag tagname field metric signal variable var varname parameter param channel point item quantity"
+)
+_VAGUE_WORDS = "measurement sensor name n id"
+"""These may head the names of sensors, or of machines."""
 _MILLISECOND = 1_000_000
 
 
@@ -33,6 +41,8 @@ class RecordLayout:
     given: RecordsSettings
     found: dict[str, Any] = field(default_factory=dict)
     """Keys of `records:`, as a config spells them. Those that were given overrule them."""
+    questions: list[str] = field(default_factory=list)
+    """What a person must decide."""
     notes: list[str] = field(default_factory=list)
 
     def settings(self, **more: Any) -> RecordsSettings:
@@ -56,7 +66,7 @@ class Series:
     time: Longs
 
 
-def find_layout(source: Source, given: RecordsSettings) -> tuple[RecordLayout, Series]:
+def find_layout(source: Source, given: RecordsSettings, tag_name: str | None) -> tuple[RecordLayout, Series]:
     layout = RecordLayout(given)
     raw = _find_rows(source, layout)
     if len(raw) < _FEWEST_ROWS:
@@ -75,8 +85,10 @@ def find_layout(source: Source, given: RecordsSettings) -> tuple[RecordLayout, S
         return [column for column in columns if not any(raw.found[column.name] is each for each in cells)]
 
     time = _find_time(raw, unclaimed(), layout)
-    if not layout.settings().tag and (time != NO_TIME).any():
-        _find_tag(unclaimed(), layout)
+    if not layout.settings().tag and ((time != NO_TIME).any() or tag_name):
+        _find_tag(unclaimed(), layout, raw.column(tag_name) if tag_name else None)
+    if not layout.settings().quality:
+        _find_quality(unclaimed(), layout)
     tag = layout.settings().tag
     tags = combined(compose(raw, tag.name, tag.pattern).codes if tag else np.zeros(len(raw), int))
     key = _find_key(raw, unclaimed(), layout, time, tags)
@@ -113,7 +125,7 @@ def _find_rows(source: Source, layout: RecordLayout) -> RawRows:
     if kind in raw.found and not settings.where and len(kinds := Counter(map(str, raw.found[kind]))) > 1:
         commonest, *others = (name for name, _ in kinds.most_common())
         layout.found["where"] = {kind: commonest}
-        layout.notes.append(
+        layout.questions.append(
             f"Only {commonest!r} is watched. Each of {listed(others)} needs a monitor of its own."
         )
         raw = source.rows(layout.settings())
@@ -136,19 +148,22 @@ def _list_of_rows(raw: RawRows) -> str | None:
 def _find_time(raw: RawRows, columns: list[Column], layout: RecordLayout) -> Longs:
     settings = layout.settings()
     reader = TimeReader(settings)
-    if name := settings.time or (raw.parts and format_for(settings).time):
-        if not settings.time and _cells_if_any(raw, name) is None:
-            return raw.arrived
-        column = raw.column(name)
-    elif found := find_time(columns, reader):
-        column, layout.found["time"] = found, found.name
-    else:
+    name = settings.time or (raw.parts and format_for(settings).time)
+    if name and not settings.time and _cells_if_any(raw, name) is None:
+        return raw.arrived
+    if not name and (name := find_time(columns, reader)):
+        layout.found["time"] = name
+    if not name:
         for each in [each for each in columns if each.texts is None and each.is_named(CLOCK_WORDS)][:1]:
-            layout.notes.append(
+            layout.questions.append(
                 f"If {each.name!r} is the time, name it with --time, and its unit with --time-unit "
                 "(s, ms, us, ns, or excel for a spreadsheet's dates)."
             )
         return raw.arrived
+    is_template = fields_in(name) != [name]
+    column = (
+        Column(name, np.full(len(raw), np.nan), compose(raw, name, None)) if is_template else raw.column(name)
+    )
     times = read_times(column, reader)
     # A single record cannot settle the order, so the live monitor has to be told.
     if reader.day_first is not None:
@@ -156,30 +171,51 @@ def _find_time(raw: RawRows, columns: list[Column], layout: RecordLayout) -> Lon
     return np.where(times == NO_TIME, raw.arrived, times)
 
 
-def _find_tag(columns: list[Column], layout: RecordLayout) -> None:
+def _find_tag(columns: list[Column], layout: RecordLayout, named: Column | None) -> None:
     """Recognise rows that hold one reading each, with the sensor's name beside it."""
-    varying = [each for each in columns if each.texts is None and each.distinct > 1 and not each.is_whole]
-    values = [
-        each
-        for each in columns
-        if each.texts is None and each.words[-1:] and each.words[-1] in _VALUE_WORDS.split()
-    ]
-    names = [
-        column
-        for word in _TAG_WORDS.split()
-        for column in columns
-        if column.texts and 1 < column.distinct <= MAX_FEATURES and column.words[:1] == [word]
-    ]
-    if (
-        len(values) == 1
-        and names
-        and all(each is values[0] for each in varying)
-        and not layout.given.features
+    numbers = [each for each in columns if each.texts is None and not is_named_like_a_clock(each.name)]
+    varying = [each for each in numbers if each.distinct > 1 and not each.is_whole and not is_metadata(each)]
+    values = [each for each in numbers if not set(each.words[-1:]).isdisjoint(_VALUE_WORDS.split())]
+    if named and len(values := values or varying) != 1:
+        raise MonitorError("--tag needs one field of readings. Name it as records.tag.value in a --config")
+    if not named and (
+        len(values) != 1 or layout.given.features or any(it is not values[0] for it in varying)
     ):
-        layout.found |= {
-            "tag": {"name": names[0].name, "value": values[0].name},
-            "assemble": {"window": "1s"},
-        }
+        return
+    texts = [
+        it for it in columns if it.texts and it.distinct <= MAX_FEATURES and not it.is_named(MACHINE_WORDS)
+    ]
+    sure = [column for word in _TAG_WORDS.split() for column in texts if column.is_named(word)]
+    vague = [
+        it for word in _VAGUE_WORDS.split() for it in texts if it.words[:1] == [word] and it.distinct > 1
+    ]
+    if not (
+        name := named or max(sure, key=lambda it: it.distinct > 1, default=None) or next(iter(vague), None)
+    ):
+        return
+    if not (named or sure) and name.texts and len({re.sub(r"\d+", "", it) for it in name.texts.names}) == 1:
+        raise MonitorError(
+            f"{name.name!r} holds {listed(name.texts.names, 3)}. If these are machines, give --key "
+            f"{quote(name.name)}. If they are one machine's sensors, give --tag {quote(name.name)}"
+        )
+    layout.found |= {"tag": {"name": name.name, "value": values[0].name}, "assemble": {"window": "1s"}}
+
+
+def _find_quality(columns: list[Column], layout: RecordLayout) -> None:
+    """Apply the quality of single readings. Beside several it may be a product's, and would hide faults."""
+    for column in filter(is_quality, columns):
+        usual = np.flatnonzero(column.codes == np.bincount(column.codes[column.present]).argmax())[0]
+        code = column.texts.at(usual) if column.texts else text(float(column.values[usual]))
+        is_word = str(code).lower().startswith(("good", "ok"))
+        good = [] if is_word else ["1", "true"] if code == "1" else [code]
+        section = {"field": column.name} | ({"good": good} if good else {})
+        if layout.settings().tag and not layout.settings().quality and (is_word or code in ("1", "192")):
+            layout.found["quality"] = section
+        elif column.distinct > 1:
+            layout.questions.append(
+                f"{column.name!r} looks like a quality, and is mostly {code!r}. If its other values make a "
+                f"record's readings worthless, add quality: {scalar(section)}."
+            )
 
 
 def _find_key(raw: RawRows, columns: list[Column], layout: RecordLayout, time: Longs, tags: Longs) -> Longs:
@@ -195,7 +231,7 @@ def _find_key(raw: RawRows, columns: list[Column], layout: RecordLayout, time: L
     columns = [each for each in columns if each.distinct == 1 or not determines(tags, each.codes)]
     if not (chosen := find_key(columns, time, usable, tags)):
         if not is_repeated:
-            layout.notes.append(
+            layout.questions.append(
                 "Kafka keys hardly repeat here, so no model would warm up. Name a field with --key."
             )
         return kafka_key
@@ -233,7 +269,9 @@ def _find_window(series: Series, tags: Longs, layout: RecordLayout) -> None:
     order = np.argsort(key, kind="stable")
     runs = np.split(time[order], np.flatnonzero(np.diff(key[order])) + 1)
     behind = np.concatenate([np.maximum.accumulate(run) - run for run in runs]) / _MILLISECOND
-    if len(behind) and (late := np.quantile(behind, 0.999)) > 0:
+    # A file that lists one series after another says nothing of lateness, and is merged by time.
+    late = np.quantile(behind, 0.999) if len(behind) else 0
+    if late > 0 and ((series.raw.arrived != NO_TIME).any() or late < np.ptp(time) / _MILLISECOND / 2):
         layout.found["assemble"]["lateness"] = _duration(
             min(np.ceil(2 * late / window), MAX_LATE_WINDOWS) * window
         )

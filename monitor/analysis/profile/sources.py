@@ -11,12 +11,15 @@ import numpy as np
 from monitor.analysis.backtest.topic import in_order_of_arrival
 from monitor.analysis.profile.table import Column
 from monitor.core.errors import MonitorError
-from monitor.core.types import NO_TIME, Batch, Longs, Messages
+from monitor.core.types import NO_TIME, Batch, Longs, Messages, Status
 from monitor.records.cells import ABSENT, is_missing, number
 from monitor.records.decoder import Decoder
 from monitor.records.documents import Documents
 from monitor.records.features import fold, listed, sample_fields
 from monitor.records.fields import CellFields, read_each
+from monitor.records.files.columns import Table
+from monitor.records.files.lines import Lines
+from monitor.records.files.merge import by_time
 from monitor.records.files.source import FileSource
 from monitor.records.formats import format_for
 from monitor.records.mapping import wanted_rows
@@ -87,8 +90,8 @@ class Source(Protocol):
 
 
 class Payloads:
-    def __init__(self, name: str, messages: Sequence[Messages]) -> None:
-        self.name, self.messages = name, messages
+    def __init__(self, name: str, messages: Sequence[Messages], is_file: bool = False) -> None:
+        self.name, self.messages, self._is_file = name, messages, is_file
 
     def rows(self, settings: RecordsSettings) -> RawRows:
         form, parts, rows, arrived, partition = format_for(settings), [], [], [], []
@@ -121,11 +124,12 @@ class Payloads:
     def decode(self, settings: RecordsSettings) -> Iterable[Batch]:
         if settings.key == FILE_NAME:
             settings = settings.model_copy(update={"key": None})
-        return in_order_of_arrival(map(Decoder(settings).decode, self.messages))
+        batches = map(Decoder(settings).decode, self.messages)
+        return by_time(batches) if self._is_file and settings.assemble else in_order_of_arrival(batches)
 
 
 class Sheet:
-    """The first rows of a CSV, Parquet or xlsx file."""
+    """The first rows of each series in a CSV, Parquet or xlsx file."""
 
     messages: Sequence[Messages] = ()
 
@@ -134,16 +138,20 @@ class Sheet:
 
     def rows(self, settings: RecordsSettings) -> RawRows:
         with FileSource([self._path], _for_a_listing(settings), sample_rows=self._most) as source:
-            sample = source.sample
+            table = source.reader
+            assert isinstance(table, Table)
+            table.sample_every_series()
+            sample = table.sample
         return RawRows(
             self.name, dict(sample.cells), np.full(sample.rows, NO_TIME), np.zeros(sample.rows, int)
         )
 
     def decode(self, settings: RecordsSettings) -> Iterator[Batch]:
         with FileSource([self._path], settings) as source:
+            rows = 0
             for batch in source.batches():
                 yield batch
-                if source.rows >= self._most:
+                if (rows := rows + int((batch.status != Status.FILTERED).sum())) >= self._most:
                     return
 
 
@@ -152,14 +160,14 @@ def open_file(path: Path, settings: RecordsSettings) -> Source:
         raise MonitorError("init reads its sample more than once, so it takes a file and not a pipe")
     listing = _for_a_listing(settings)
     with FileSource([path], listing) as source:
-        if (taste := source.sample_messages) is None:
-            if (width := len(source.sample.cells)) > _MOST_FIELDS:
+        if isinstance(reader := source.reader, Table):
+            if (width := len(reader.header)) > _MOST_FIELDS:
                 raise MonitorError(f"{path} has {width:,} columns, and init reads up to {_MOST_FIELDS:,}")
-            return Sheet(path, min(_MOST_RECORDS, max(_MOST_CELLS // max(width, 1), 1000)))
-    with FileSource([path], listing, sample_rows=most_messages([taste])) as source:
-        if not (messages := source.sample_messages):
+            return Sheet(path, min(_MOST_RECORDS, max(_MOST_CELLS // width, 1000)))
+    with FileSource([path], listing, sample_rows=most_messages([reader.sample_messages])) as source:
+        if not (isinstance(reader := source.reader, Lines) and reader.sample_messages):
             raise MonitorError(f"{path} has no records")
-    return Payloads(path.name, [messages])
+    return Payloads(path.name, [reader.sample_messages], is_file=True)
 
 
 def most_messages(taste: Sequence[Messages]) -> int:

@@ -12,7 +12,7 @@ from monitor.analysis.profile.modes import ModeChoice, binned, find_modes
 from monitor.analysis.profile.relations import Relation, find_relations
 from monitor.analysis.profile.sources import Source
 from monitor.analysis.profile.table import Column, Table, combined, determines
-from monitor.analysis.terminal import counted, percent
+from monitor.analysis.terminal import counted, percent, short
 from monitor.core.errors import MonitorError
 from monitor.core.types import MAX_FEATURES, NO_TIME, Batch
 from monitor.records.features import listed, not_ignored
@@ -39,11 +39,14 @@ class Profile:
     modes: list[ModeChoice]
     redundant: list[Relation]
     curved: list[Relation]
+    questions: list[str]
     notes: list[str]
 
 
-def survey(source: Source, given: RecordsSettings, labels: Collection[str] = ()) -> Profile:
-    layout, series = find_layout(source, given)
+def survey(
+    source: Source, given: RecordsSettings, labels: Collection[str] = (), tag: str | None = None
+) -> Profile:
+    layout, series = find_layout(source, given, tag)
     table = _assembled(source, layout, series) if layout.settings().assemble else _as_it_came(layout, series)
     named = [series.raw.cells(name) for name in labels]
     labels = [
@@ -90,6 +93,7 @@ def survey(source: Source, given: RecordsSettings, labels: Collection[str] = ())
         modes=modes,
         redundant=redundant,
         curved=curved,
+        questions=layout.questions,
         notes=layout.notes,
     )
 
@@ -98,14 +102,16 @@ def _as_it_came(layout: RecordLayout, series: Series) -> Table:
     table = Table.by_key(series.columns, series.key, series.time)
     if not layout.settings().time:
         return table
+    if 2 * (is_timed := table.time != NO_TIME).sum() > len(table):  # without a row of totals
+        table = table.take(is_timed)
     steps = np.diff(table.time)[(np.diff(table.key) == 0) & (table.time[1:] != NO_TIME)]
     if (steps < 0).sum() > len(steps) / 2:
-        layout.notes.append("The newest records come first. Sort them by time before a backtest.")
+        layout.questions.append("The newest records come first. Sort them by time before a backtest.")
         table = table.take(np.lexsort((table.time, table.key)))
     moment = combined(table.key, np.unique(table.time, return_inverse=True)[1])
     tied = np.flatnonzero((np.bincount(moment)[moment] > 1) & (table.time != NO_TIME))
     if table.keys == 1 and 2 * len(tied) > len(table):
-        layout.notes.append("Most records share their time. If several machines sent them, give --key.")
+        layout.questions.append("Most records share their time. If several machines sent them, give --key.")
     readings = [column.codes[tied] for column in table.columns if column.texts is None]
     if duplicates := len(tied) - len(np.unique(combined(moment[tied], *readings))):
         # Where many records share a moment, a coarse sensor repeats itself in earnest.
@@ -164,6 +170,11 @@ def _choose_features(layout: RecordLayout, findings: list[Finding], source: str)
     names = list(dict.fromkeys([*(finding.feature for finding in watched), *layout.given.derive]))
     _check_count(names, source, findings)
     layout.found["features"] = names
+    layout.questions += [f"{short(it.name)!r} is watched, and {it.doubt}." for it in watched if it.doubt]
+    if metadata := [it.name for it in findings if it.role == "metadata"]:
+        layout.questions.append(
+            f"Left out, as they describe the link or the sender: {listed(metadata, 5)}. Add any you need."
+        )
     derive = {finding.feature: finding.formula for finding in watched if finding.formula}
     if derive := derive | layout.given.derive:
         layout.found["derive"] = derive

@@ -14,15 +14,18 @@ _MOST_PAIRS = 10
 def describe(profile: Profile, is_topic: bool) -> str:
     return paragraphs(
         [
+            ["For you to decide", *(f"  - {each}" for each in profile.questions)]
+            if profile.questions
+            else [],
             _overview(profile, is_topic),
+            profile.notes,
             _columns(profile),
+            _modes(profile),
             _pairs(
                 "Redundant pairs. Both are kept, because a fault often shows as the two parting",
                 profile.redundant,
             ),
             _pairs("Curved relations, which one covariance cannot hold", profile.curved),
-            _modes(profile),
-            profile.notes,
         ]
     )
 
@@ -45,7 +48,10 @@ def _overview(profile: Profile, is_topic: bool) -> Iterator[str]:
     if "format" in profile.found:
         rows.insert(0, ["format", settings.format + f", with rows at {settings.rows}" * bool(settings.rows)])
     if settings.assemble:
-        rows.append(["rows", f"assembled from readings, one every {settings.assemble.window:g} s"])
+        named = f" that {settings.tag.name} names" if settings.tag else ""
+        rows.append(["rows", f"assembled from readings{named}, one every {settings.assemble.window:g} s"])
+    if settings.quality:
+        rows.append(["quality", f"{settings.quality.field}, good if {' or '.join(settings.quality.good)}"])
     if is_topic:
         split = (
             "partitioned by the key"

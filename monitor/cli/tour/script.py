@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from monitor.core.errors import MonitorError
+from monitor.core.files import written_whole
 from monitor.core.types import SECOND, Batch
 from monitor.export.settings import HttpSettings
 from monitor.records.settings import RecordsSettings
@@ -97,9 +98,6 @@ def write_csv(path: Path, pumps: int, seed: int) -> int:
             "fault": pl.Series(batch.label).cast(pl.Int8),
         }
     )
-    try:
-        with path.open("xb") as file:
-            table.write_csv(file, datetime_format="%Y-%m-%dT%H:%M:%SZ")
-    except OSError as error:
-        raise MonitorError(f"cannot write {path}: {error.strerror or error}. Name a new file") from None
+    with written_whole(path, may_replace=False) as file:
+        table.write_csv(file, datetime_format="%Y-%m-%dT%H:%M:%SZ")
     return len(table)

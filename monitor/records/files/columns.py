@@ -1,12 +1,12 @@
 """What CSV, Parquet and xlsx have in common: named columns, read a frame at a time."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,49 +15,56 @@ import polars as pl
 from monitor.core.errors import MonitorError
 from monitor.core.types import NO_TIME, Batch, Status
 from monitor.records.cells import is_flag, is_missing
-from monitor.records.features import SAMPLE_ROWS, Sample, count_numbers, fold, listed
-from monitor.records.fields import Problems
+from monitor.records.features import Sample, count_numbers, fold, listed
 from monitor.records.files.frames import FrameFields
 from monitor.records.files.numerals import Numerals
+from monitor.records.files.totals import Totals
 from monitor.records.mapping import Mapping, compose, fields_in, refuse, text_fields, wanted_rows
 from monitor.records.settings import FILE_NAME, KAFKA_KEY, RecordsSettings
-from monitor.records.times import TimeReader
+from monitor.records.times import AmbiguousDateError, TimeReader
 
 log = logging.getLogger(__name__)
 
 _CELLS_IN_A_BATCH = 1 << 21
-
-
-@dataclass(slots=True)
-class Chunk:
-    frame: pl.DataFrame
-    """Each column is named by its place in the header."""
-    malformed: Problems = field(default_factory=dict)
-
-    def cut(self, rows: int) -> Iterator["Chunk"]:
-        for start in range(0, len(self.frame), rows):
-            problems = {row - start: why for row, why in self.malformed.items() if 0 <= row - start < rows}
-            yield Chunk(self.frame.slice(start, rows), problems)
+PROBLEM = "problem"
+Types = dict[int, pl.DataType]
 
 
 class Table:
-    """A subclass sets `header`, `head` and `numerals`, and gives `chunks`."""
+    """A subclass sets `header` and `head`, and gives `chunks`. Each column is named by its place."""
 
     header: list[str]
     head: pl.DataFrame
     """The first rows, which `chunks` gives again."""
+    labels: Collection[int] = ()
+    """The columns that hold words."""
     numerals = Numerals()
     reopen: Callable[[], AbstractContextManager[Any]] | None = None
     """Starts a second reading, to settle what the first rows leave open. A pipe has none."""
 
     def __init__(self, name: str, settings: RecordsSettings, sample_rows: int) -> None:
         self.name, self.settings, self.sample_rows = name, settings, sample_rows
+        self.units: dict[str, dict[str, str]] = {}
+        self.passed: Counter[str] = Counter()
+        """The lines that are no records, by what they are."""
 
-    def chunks(
-        self, used: Collection[int], types: dict[int, pl.DataType], keep_empty: bool
-    ) -> Iterator[Chunk]:
-        """Yield the rows. `types` is a hint, and `keep_empty` says that a row of empty cells is a record."""
+    def chunks(self, used: Collection[int], types: Types, keep_empty: bool) -> Iterator[pl.DataFrame]:
+        """Yield the rows, with a last column that says what is wrong with some.
+
+        `types` is a hint, and `keep_empty` says that a row of empty cells is a record.
+        """
         raise NotImplementedError
+
+    def sample_every_series(self) -> None:
+        """Make `head` the first rows of each series, as a file may list one after another."""
+        settings, head = self.settings, self.head
+        told = {*fields_in(settings.key), *fields_in(settings.tag.name if settings.tag else None)}
+        places = {self._place(name, required=False) for name in told} - {-1}
+        places |= {at for at in self.labels if 100 * len(head[:, at].rle()) <= len(head)}
+        if places and len(head) >= self.sample_rows:
+            kept, rank = head.clear(), pl.int_range(pl.len()).over(list(map(str, places))).rank("ordinal")
+            for frame in self._look_ahead(range(len(self.header))):
+                self.head = kept = pl.concat([kept, frame[head.columns]]).filter(rank <= len(head))
 
     @cached_property
     def _names(self) -> list[str]:
@@ -65,61 +72,47 @@ class Table:
 
     @cached_property
     def sample(self) -> Sample:
-        settings, head = self.settings, self.head
-        if not len(head):
+        if (settings := self.settings).tag:
+            self.sample_every_series()
+        if not len(head := self.head):
             raise MonitorError(f"{self.name} has a header and no rows")
-        places = {name: self._place(name) for name in text_fields(settings) if name != KAFKA_KEY}
-        fields = self._fields(head, places)
+        fields = self._fields(
+            head, {name: self._place(name) for name in text_fields(settings) if name != KAFKA_KEY}
+        )
         wanted = wanted_rows(fields, settings, len(head))
-        sample = Sample(int(wanted.sum()))
+        sample, names = Sample(int(wanted.sum())), self._names
         if settings.tag:
             tags = compose(fields, settings.tag.name, settings.tag.pattern)
             for row, value in enumerate(self._cells(head[:, self._place(settings.tag.value)])):
                 if wanted[row] and (tag := tags.at(row)):
                     sample.cells[tag].append(value)
             return sample
-        for place, name in enumerate(self._names):
-            cells = self._cells(head[:, place].filter(wanted))
-            if self.header[place] or any(count_numbers(cells)):
-                sample.cells[name] = cells
-            if 2 * len(self._doubts(cells)) >= count_numbers(cells)[1] > 0:
-                sample.presumed.append(name)
-        empty = [name for name, cells in sample.cells.items() if all(map(is_missing, cells))]
-        if empty and not settings.features and (len(head) >= self.sample_rows or not self.reopen):
-            sample.presumed += self._numeric_later(empty)
+        columns = {place: self._cells(head[:, place].filter(wanted)) for place in range(len(names))}
+        empty = [at for at, cells in columns.items() if self.header[at] and all(map(is_missing, cells))]
+        if empty and not settings.features:  # they may go on with numbers, and in a pipe that cannot be known
+            columns |= {} if self.reopen else dict.fromkeys(empty, [0.0] * len(head))
+            for frame in self._look_ahead(empty):
+                for place in empty:
+                    columns[place] += self._cells(frame[str(place)].unique(maintain_order=True).head(100))
+                if not (empty := [at for at in empty if all(map(is_missing, columns[at]))]):
+                    break
+        sample.cells |= {
+            names[at]: it for at, it in columns.items() if self.header[at] or any(count_numbers(it))
+        }
         return sample
 
     def _cells(self, column: pl.Series) -> list[Any]:
-        if column.dtype.is_temporal():
-            return column.cast(pl.String).to_list()
+        """Return numbers as floats. One whose decimal mark is in doubt is refused later, if it is used."""
         if column.dtype != pl.String:
-            return column.to_list()
-        values, problems = FrameFields({"": column}, self.numerals, False).numbers([""])
-        return [
-            cell if row in problems or value != value or is_flag(cell) else value
-            for row, (cell, value) in enumerate(zip(column.to_list(), values[:, 0].tolist(), strict=True))
-        ]
+            return (column.cast(pl.String) if column.dtype.is_temporal() else column).to_list()
+        values, _ = FrameFields({"": column}, replace(self.numerals, groups=".,"), False).numbers([""])
+        pairs = zip(column, values[:, 0].tolist(), strict=True)
+        return [cell if value != value or is_flag(cell) else value for cell, value in pairs]
 
-    def _numeric_later(self, names: list[str]) -> list[str]:
-        """Of columns that begin empty, return those that go on with numbers. In a pipe, any may."""
-        if not self.reopen:
-            return names
-        waiting, numeric = {self.header.index(name): name for name in names}, []
-        for frame in self._look_ahead(list(waiting)):
-            for place, name in list(waiting.items()):
-                cells = frame[str(place)].drop_nulls().unique(maintain_order=True).head(SAMPLE_ROWS)
-                numbers, others = count_numbers(self._cells(cells))
-                numeric += [name] * (numbers > others)
-                if numbers or others:
-                    del waiting[place]
-            if not waiting:
-                break
-        return numeric
-
-    def _look_ahead(self, places: list[int]) -> Iterator[pl.DataFrame]:
+    def _look_ahead(self, places: Collection[int]) -> Iterator[pl.DataFrame]:
         if self.reopen:
             with self.reopen() as twin:
-                yield from (chunk.frame for chunk in twin.chunks(places, {}, False))
+                yield from twin.chunks(places, {}, False)
 
     def batches(self, settings: RecordsSettings, label: str | None, position: int) -> Iterator[Batch]:
         key = None if settings.key == KAFKA_KEY else settings.key
@@ -133,26 +126,29 @@ class Table:
             for name in (*numbers, *texts, *optional)
             if name != KAFKA_KEY
         }
-        types: dict[int, pl.DataType] = {places[name]: pl.Float64() for name in numbers if name not in texts}
-        types = {
-            place: kind for place, kind in types.items() if place not in map(places.get, texts + optional)
-        }
+        as_text = {places.get(name) for name in texts + optional}
+        types: Types = {places[name]: pl.Float64() for name in numbers if places[name] not in as_text}
         for name in numbers:
-            if doubts := self._doubts(self._cells(self.head[:, places[name]])):
-                raise MonitorError(f"{self.name}, column {name!r}: {doubts[0]}")
+            if doubt := self.numerals.doubt(self.head[:, places[name]]):
+                raise MonitorError(f"{self.name}, column {name!r}: {doubt}")
         for name in fields_in(settings.time):
             types |= self._settle_times(name, places[name], mapping.time_reader)
         if not key:
             self._hint_at_a_key(places.values())
         used = {place for place in places.values() if place >= 0}
-        for chunk in self.chunks(used, types, keep_empty=not texts and len(used) == len(self.header)):
+        totals = Totals(has_times=bool(settings.time))
+        for frame in self.chunks(used, types, keep_empty=not texts and len(used) == len(self.header)):
             # A row of one reading grows to a row of every feature.
-            for part in chunk.cut(_CELLS_IN_A_BATCH // len(mapping.columns)):
-                rows = len(part.frame)
-                batch = mapping.blank(0, np.arange(position, position + rows), np.full(rows, NO_TIME))
-                refuse(batch, part.malformed, Status.UNDECODABLE)
-                yield mapping.fill(batch, self._fields(part.frame, places))
-                position += rows
+            for part in frame.iter_slices(_CELLS_IN_A_BATCH // len(mapping.columns)):
+                positions, position = np.arange(position, position + len(part)), position + len(part)
+                batch = mapping.blank(0, positions, np.full(len(part), NO_TIME))
+                bad = part[PROBLEM].is_not_null().arg_true()
+                refuse(batch, dict(zip(bad, part[PROBLEM].drop_nulls(), strict=True)), Status.UNDECODABLE)
+                mapping.fill(batch, self._fields(part, places))
+                batch.reject(np.array(totals.find(batch), int), Status.UNDECODABLE, "the row sums up others")
+                yield batch
+        if passed := [f"{count:,} {what}" for what, count in self.passed.items() if count]:
+            log.info("Lines of %s that are no records: %s.", self.name, "; ".join(passed))
 
     def _fields(self, frame: pl.DataFrame, places: dict[str, int]) -> FrameFields:
         columns = {
@@ -170,9 +166,7 @@ class Table:
             for same in (str, fold):
                 places = [at for at, heading in enumerate(self._names) if same(heading) == same(choice)]
                 if len(places) > 1:
-                    raise MonitorError(
-                        f"{self.name} has {len(places)} columns named {choice!r}. Rename all but one"
-                    )
+                    raise MonitorError(f"{self.name} has {len(places)} columns named {choice!r}. Rename one")
                 if places:
                     return places[0]
         quality = self.settings.quality
@@ -182,37 +176,21 @@ class Table:
         advice = f"Did you mean {similar[0]!r}?" if similar else f"It has {listed(self.header)}."
         raise MonitorError(f"{self.name} has no column {name!r}. {advice}")
 
-    def _doubts(self, cells: list[Any]) -> list[str]:
-        """Return what is ambiguous about each cell that could be two numbers."""
-        return [doubt for cell in cells if isinstance(cell, str) and (doubt := self.numerals.doubt(cell))]
-
-    def _settle_times(self, name: str, place: int, reader: TimeReader) -> dict[int, pl.DataType]:
+    def _settle_times(self, name: str, place: int, reader: TimeReader) -> Types:
         """Learn whether the day comes first. Return the type in which the column is fastest to read."""
         column = self.head[:, place]
-        if doubt := reader.doubt_about_numbers(column):
-            raise MonitorError(f"{self.name}, column {name!r}: {doubt}")
-        if column.dtype != pl.String or reader.format:
-            return {}
-        if column.cast(pl.Int64, strict=False).count() == column.count():
-            is_only_a_time = name == self.settings.time and name not in fields_in(self.settings.key)
-            return {place: pl.Int64()} if is_only_a_time else {}
-        # A file that starts on 01/01 shows its order only later, so the head need not be in doubt.
-        doubt = None
-        for frame in chain([self.head], self._look_ahead([place])):
-            dates = frame[str(place)].str.extract(r"^\s*(\d+\D\d+\D\d+)").drop_nulls()
-            reader.learn_date_order(dates := dates.unique(maintain_order=True))
-            if not reader.needs_date_order(column.drop_nulls()):
-                return {}
-            doubt = doubt or reader.doubt_about(dates)
-        if doubt:
-            raise MonitorError(f"{self.name}, column {name!r}: {doubt}")
-        return {}
+        date = pl.col(str(place)).str.extract(r"^\s*(\d+\D\d+\D\d+)").drop_nulls()
+        try:
+            reader.settle(column, (frame.select(date.unique())[:, 0] for frame in self._look_ahead([place])))
+        except AmbiguousDateError as doubt:
+            raise MonitorError(f"{self.name}, column {name!r}: {doubt}") from None
+        is_whole = column.dtype == pl.String and column.cast(pl.Int64, strict=False).count() == column.count()
+        is_only_a_time = name == self.settings.time and name not in fields_in(self.settings.key)
+        return {place: pl.Int64()} if is_whole and is_only_a_time and not reader.format else {}
 
     def _hint_at_a_key(self, used: Collection[int]) -> None:
-        for place, name in enumerate(self.header):
-            column = self.head[:, place].drop_nulls()
-            if place not in used and column.dtype == pl.String and 1 < column.n_unique() <= len(column) / 2:
-                cells = self._cells(column)
-                if not count_numbers(cells)[0] and not any(map(is_flag, cells)) and "time" not in fold(name):
-                    log.warning("All rows share one model. If %r names the machine, give --key.", name)
-                    return
+        for place in (place for place in self.labels if place not in used):
+            name, column = self.header[place], self.head[:, place].drop_nulls()
+            if 1 < column.n_unique() <= len(column) / 2 and not is_flag(column[0]):
+                log.warning("All rows share one model. If %r names the machine, give --key.", name)
+                return

@@ -1,186 +1,150 @@
-"""CSV and its kin. Polars parses a chunk in which every line is a row, and `csv` takes the others."""
+"""CSV and its kin. Polars splits every row into cells, once loose quoting has been made regular."""
 
-import csv
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain
+from statistics import median_low
 
+import numpy as np
 import polars as pl
 
-from monitor.records.fields import Problems
-from monitor.records.files.columns import Chunk, Table
-from monitor.records.files.dialect import LINES_TO_JUDGE, find_dialect, is_numeral
-from monitor.records.files.numerals import Numerals
+from monitor.core.errors import MonitorError
+from monitor.records.files.columns import PROBLEM, Types
+from monitor.records.files.grid import Grid
+from monitor.records.files.input import PREAMBLE_BYTES
+from monitor.records.files.layout import UNREADABLE, VALUE
 from monitor.records.settings import RecordsSettings
 
-_MOST_LINES_IN_A_ROW = 50
-"""Quoted cells may hold line breaks. Past this, a quote was never closed."""
-_TOTALS = [
-    spelling
-    for word in ("Total", "Totals", "Grand Total", "Subtotal", "Sum", "Average", "Mean")
-    for spelling in (word, word.lower(), word.upper(), f"{word}:")
-]
+_MOST_LINES_IN_A_CELL = 50
+_MOST_COLUMNS = 16_384
+_LETTER = re.compile(r"[^\W\deE]")
+_QUOTED = '"[^"\n]*"'
 
 
-class Delimited(Table):
+class Delimited(Grid):
     def __init__(
         self, name: str, settings: RecordsSettings, sample_rows: int, head: str, rest: Iterator[str]
     ) -> None:
         """Both `head` and each piece of `rest` are whole lines."""
         super().__init__(name, settings, sample_rows)
-        options = settings.file
-        # Loggers pad with NUL, and leave runs of it after a power cut.
-        head, rest = head.replace("\0", ""), (piece.replace("\0", "") for piece in rest)
-        lines = [f"{line}\n" for line in head.split("\n")[:-1]]
-        dialect = find_dialect(lines, options, name)
-        self.header, self._delimiter = dialect.header, dialect.delimiter
-        self._header_line = lines[dialect.header_line]
-        self._places = list(map(str, range(len(self.header))))
-        self._unnamed = [place for place, name in zip(self._places, self.header, strict=True) if not name]
-        body = lines[dialect.body_line :]
-        self._pieces = chain(["".join(body)], rest)
-        first, _ = self._split("".join(body[: 2 * self.sample_rows]), 0, keep_empty=False, final=True)
-        self.head = first.frame.head(self.sample_rows)
-        self._unnamed = [place for place in self._unnamed if not self.head[place].count()]
-        self.numerals = Numerals.with_point(options.decimal) if options.decimal else self._find_numerals()
+        head = head.split("\n", (settings.file.header_line or 1) - 1)[-1]
+        lines = _start(head).split("\n")
+        self._delimiter = settings.file.delimiter or _find_delimiter(lines)
+        self._pieces = self._regular(chain([head], rest), _usual_count(lines, self._delimiter))
+        head = next(self._pieces, "\n")
+        widths = self._widths(start := _start(head), slice(-1))
+        if (width := int(widths.to_numpy().max())) > _MOST_COLUMNS:
+            raise MonitorError(f"{name} has a row of {width:,} cells, and the limit is {_MOST_COLUMNS:,}")
+        body = head.split("\n", self._lay_out(self._split(start, width, 0, {}).drop(PROBLEM), widths))[-1]
+        self._pieces = chain([body], self._pieces)
+        first = "\n".join([*body.split("\n", 2 * sample_rows)[:-1], ""])
+        self._take_head(self._split(first, len(self.header), 0, {}), self._delimiter)
 
-    def _find_numerals(self) -> Numerals:
-        columns = [
-            [cell.strip() for cell in column.drop_nulls()] for column in self.head.head(5 * LINES_TO_JUDGE)
-        ]
-        numeric = [cells for cells in columns if 2 * sum(map(is_numeral, cells)) > len(cells)]
-        return Numerals.of(numeric, self._delimiter)
+    def _frames(self, needed: int, types: Types) -> Iterator[pl.DataFrame]:
+        return (self._split(text, len(self.header), needed, types) for text in self._pieces)
 
-    def chunks(
-        self, used: Collection[int], types: dict[int, pl.DataType], keep_empty: bool
-    ) -> Iterator[Chunk]:
-        as_text: dict[str, pl.DataType] = dict.fromkeys(self._places, pl.String())
-        schemas = [as_text]
-        if types and self.numerals.points == ".":
-            schemas.insert(0, as_text | {str(place): kind for place, kind in types.items()})
-        needed, rest = max(used, default=0) + 1, ""
-        for piece in chain(self._pieces, [None]):
-            if not (text := rest + (piece or "")):
-                continue
-            if (frame := self._parse(text, schemas)) is not None:
-                chunk, rest = self._judge_short_rows(frame, text, needed, keep_empty), ""
-            else:
-                chunk, rest = self._split(text, needed, keep_empty, final=piece is None)
-            if 0 not in used:
-                _refuse_totals(chunk)
-            if len(chunk.frame):
-                yield chunk
-
-    def _parse(self, text: str, schemas: list[dict[str, pl.DataType]]) -> pl.DataFrame | None:
-        """Return a row for each line, if `_split` would find the same cells."""
-        data, delimiter, has_quotes = text.encode(), self._delimiter, '"' in text
-        blank = "" if has_quotes else None  # to look for "" in every cell takes time
-        for schema in schemas if delimiter != " " else ():
-            with suppress(pl.exceptions.PolarsError):
+    def _split(self, text: str, width: int, needed: int, types: Types) -> pl.DataFrame:
+        """Return a row for each line. One more column catches the cells of a row that is too long."""
+        # A first line of our own keeps polars from taking a row's first bytes for those of a packed file.
+        data, blank = f"\n{text}".encode(), "" if '"' in text else None
+        for hints in (types, {}):
+            with suppress(*[pl.exceptions.ComputeError] * bool(hints)):
+                schema = {str(at): hints.get(at, pl.String()) for at in range(width)} | {PROBLEM: pl.String()}
                 frame = pl.read_csv(
-                    data, has_header=False, separator=delimiter, schema=schema, null_values=blank
-                )
+                    data, has_header=False, separator=self._delimiter, null_values=blank, schema=schema,
+                    truncate_ragged_lines=True, missing_columns="insert",
+                )[1:]  # fmt: skip
                 break
-        else:
-            return None
-        if (has_quotes or frame[self._places[-1]].has_nulls()) and len(frame) != text.count("\n"):
-            return None
-        if has_quotes and f'{delimiter} "' in text:
-            return None
-        if schema is schemas[-1] and (self._header_line in text or "#" in text):
-            first = frame["0"].str.strip_chars(" \ufeff")
-            if (first.str.starts_with("#") | (first == self.header[0])).any():
-                return None
-        return None if any(frame[place].count() for place in self._unnamed) else frame
+        is_short = frame[:, needed - 1].is_null() & bool(needed)
+        if len(odd := (frame[PROBLEM].is_not_null() | is_short).arg_true()):
+            widths, is_long = (
+                self._widths(text, odd),
+                frame[PROBLEM][odd].str.contains(r"\S").fill_null(False),
+            )
+            problem = pl.format(f"the header has {width} cells, and the row has {{}}", widths)
+            frame[odd, PROBLEM] = pl.select(pl.when(is_long | (widths < needed)).then(problem))[:, 0]
+        return frame
 
-    def _judge_short_rows(self, frame: pl.DataFrame, text: str, needed: int, keep_empty: bool) -> Chunk:
-        """Polars fills a short row with nulls, and a blank line too. Let `_rows` say what each is."""
-        if not (last := frame[self._places[-1]]).has_nulls():
-            return Chunk(frame)
-        suspects = last.is_null().arg_true()
-        lines = pl.Series([text]).str.split("\n")[0].gather(suspects)
-        delimiters = lines.str.replace_all('"[^"]*"', "").str.count_matches(self._delimiter, literal=True)
-        is_empty = frame[suspects].select(pl.all_horizontal(pl.all().is_null())).to_series()
-        is_odd = (delimiters != frame.width - 1) | is_empty
-        odd, dropped, malformed = suspects.filter(is_odd).to_list(), [], {}
-        for row, line in zip(odd, lines.filter(is_odd), strict=True):
-            cells, problems, _ = self._rows([line], needed, keep_empty, final=True)
-            if not cells:
-                dropped.append(row)
-            elif problems:
-                malformed[row - len(dropped)] = problems[0]
-        return Chunk(frame.filter(~pl.int_range(pl.len()).is_in(dropped)) if dropped else frame, malformed)
+    def _widths(self, text: str, rows: pl.Series | slice) -> pl.Series:
+        lines: pl.Series = pl.Series([text]).str.split("\n")[0][rows]
+        return lines.str.replace_all(_QUOTED, "").str.count_matches(self._delimiter, literal=True) + 1
 
-    def _split(self, text: str, needed: int, keep_empty: bool, final: bool) -> tuple[Chunk, str]:
-        """Return the rows, and the lines of a last one whose quote the next piece may close."""
-        lines = text.split("\n")[:-1]
-        rows, malformed, used = self._rows(lines, needed, keep_empty, final)
-        columns = zip(*rows, strict=True) if rows else [()] * len(self._places)
-        frame = pl.DataFrame(
-            dict(zip(self._places, columns, strict=True)), dict.fromkeys(self._places, pl.String)
+    def _regular(self, pieces: Iterator[str], usual: int) -> Iterator[str]:
+        """Yield text with a row to each line, and with quotes only around whole cells.
+
+        A line with the `usual` number of delimiters is a row, so a stray quote above it cannot swallow it.
+        """
+        d, longest, held = re.escape(self._delimiter), self.settings.limits.payload_bytes, ""
+        run = rf'(?:[^"\n{d}]|"")*+'
+        more_lines = rf"(?:\n{run}(?:{d}{run}){{0,{max(usual - 1, 0)}}}){{0,{_MOST_LINES_IN_A_CELL}}}"
+        quoted, bare = rf'"({run}(?:{d}{run})*+{more_lines})" *(?=[\n{d}])', rf'[^\n{d}]+"[^\n{d}]*'
+        cell = re.compile(rf'(?<![^\n{d}]) *+(?:{quoted}|({bare})|"(.*))')
+        for piece in chain(pieces, [None]):
+            # Loggers pad with NUL, and leave runs of it after a power cut.
+            text, held = held + (piece or "").replace("\0", ""), ""
+            if (end := text.find("\n")) > longest:
+                text = f"{UNREADABLE}the line is longer than records.limits.payload_bytes{text[end:]}"
+            if self._delimiter == " ":
+                cells = rf"[ \t]*({_QUOTED}|(?:(?m:^)# )?[^ \t\n]+)[ \t]*"
+                text = pl.Series([text]).str.replace_all(cells, "$1 ").str.replace_all("(?m)^# ", "")[0]
+            if '"' in text and not _is_regular(text, self._delimiter):
+                lines = cell.sub(_requoted, text).split("\n")[:-1]
+                unclosed = [at for at, line in enumerate(lines) if line.count('"') % 2]
+                # The next piece may close a quote that opens near the end of this one.
+                late = [
+                    at for at in unclosed if piece is not None and at >= len(lines) - _MOST_LINES_IN_A_CELL
+                ]
+                end = min(late, default=len(lines))
+                held = "\n".join([*lines[end:], ""])
+                for at in unclosed:
+                    lines[at] = f"{UNREADABLE}a quote is never closed"
+                text = "\n".join([*lines[:end], ""])
+            if text:
+                yield text
+
+
+def _requoted(cell: re.Match[str]) -> str:
+    quoted, bare, unclosed = cell.groups()
+    if unclosed is not None:
+        return '"' + unclosed.replace('"', "")
+    return '"' + (bare.replace('"', '""') if bare else quoted.replace("\n", " ")) + '"'
+
+
+def _is_regular(text: str, delimiter: str) -> bool:
+    """Say whether quotes pair up within each line, and each pair has only delimiters or pairs beside it."""
+    data = np.frombuffer(text.encode(), np.uint8)
+    quotes, ends = np.flatnonzero(data == ord('"')), np.flatnonzero(data == ord("\n"))
+    beside = data.take(quotes[::2] - 1).tobytes() + data[1:].take(quotes[1::2]).tobytes()
+    return not ((quotes.searchsorted(ends) % 2).any() or beside.translate(None, f'"\n{delimiter}'.encode()))
+
+
+def _start(text: str) -> str:
+    return text[: text.find("\n", PREAMBLE_BYTES) + 1 or None]
+
+
+def _last_rows(lines: list[str]) -> list[str]:
+    return [line for line in lines[-200:] if any(map(str.isdigit, line))][-9:] or lines[:1]
+
+
+def _usual_count(lines: list[str], delimiter: str) -> int:
+    return median_low(re.sub(_QUOTED, "", line).count(delimiter) for line in _last_rows(lines))
+
+
+def _find_delimiter(lines: list[str]) -> str:
+    """Return the one that finds the most values in the last rows. `csv.Sniffer` trips on any preamble."""
+
+    def values(delimiter: str) -> int:
+        cells = (
+            cell for line in _last_rows(lines) for cell in re.findall(f" *{_QUOTED}|[^{delimiter}]+", line)
         )
-        rest = "".join(f"{line}\n" for line in lines[used:])
-        return Chunk(frame.select(pl.all().replace("", None)), malformed), rest
+        return sum(bool(re.match(VALUE, cell.strip('" \0'))) for cell in cells)
 
-    def _rows(
-        self, lines: list[str], needed: int, keep_empty: bool, final: bool
-    ) -> tuple[list[list[str]], Problems, int]:
-        """Return the cells of each row, what is wrong with some, and how many lines they took."""
-        width, delimiter = len(self.header), self._delimiter
-        named = width - len(self._unnamed) if self._unnamed[-1:] == self._places[-1:] else width
-        longest = self.settings.limits.payload_bytes
-        rows: list[list[str]] = []
-        malformed: Problems = {}
-        at = 0
-        while at < len(lines):
-            line, problem, used = lines[at], None, 1
-            if len(line) > longest:
-                cells = []
-                problem = f"the line is longer than records.limits.payload_bytes, which is {longest}"
-            elif '"' not in line:
-                cells = line.split(None if delimiter == " " else delimiter)
-            else:
-                following = (f"{each}\n" for each in islice(_from(lines, at), _MOST_LINES_IN_A_ROW))
-                reader = csv.reader(following, delimiter=delimiter, skipinitialspace=True, strict=True)
-                try:
-                    cells, used = next(reader), reader.line_num
-                except csv.Error as error:
-                    if not final and at + reader.line_num == len(lines) and "end of data" in str(error):
-                        break
-                    cells, problem = _split_loosely(line, delimiter)
-                if used > 1 and len(cells) != width:
-                    cells, used, problem = [], 1, "a quote is never closed"
-            at += used
-            cells = [cell.strip() for cell in cells]
-            if not problem:
-                if not any(cells) and not ((keep_empty and len(cells) == width > 1) or line == '""'):
-                    continue
-                if cells[0].startswith("#") and not any(map(is_numeral, cells[1:2])):
-                    continue
-                if line.lstrip("\ufeff") == self._header_line[:-1]:  # files were joined end to end
-                    continue
-                if len(cells) < needed or any(cells[named:]):
-                    problem = f"the header has {named} cells, and the row has {len(cells)}"
-            if problem:
-                malformed[len(rows)], cells = problem, []
-            rows.append(cells if len(cells) == width else (cells + [""] * width)[:width])
-        return rows, malformed, at
+    def is_in_the_names(delimiter: str) -> bool:
+        return any(delimiter in line for line in filter(_LETTER.search, lines)) or not any(
+            map(_LETTER.search, lines)
+        )
 
-
-def _refuse_totals(chunk: Chunk) -> None:
-    """A spreadsheet's sums would be gross outliers. A first column that is read refuses them itself."""
-    labels = chunk.frame["0"]
-    for row in labels.is_in(_TOTALS).arg_true():
-        chunk.malformed[row] = f"the row sums up others: it starts with {labels[row]!r}"
-
-
-def _from(lines: list[str], start: int) -> Iterator[str]:
-    return map(lines.__getitem__, range(start, len(lines)))
-
-
-def _split_loosely(line: str, delimiter: str) -> tuple[list[str], str | None]:
-    """Read a line whose quotes break the rules, as in `"a" ,1`, if they at least come in pairs."""
-    if line.count('"') % 2 == 0:
-        with suppress(csv.Error):
-            return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)), None
-    return [], "a quote is never closed"
+    found = [each for each in "\t;|," if _usual_count(lines, each) and is_in_the_names(each)]
+    # A table of one column has no semicolon, and there a comma is decimal.
+    return max(found or "; ", key=values)

@@ -1,6 +1,5 @@
 """The columns of a table as fields. Polars reads what is regular, and `cells` and `times` read the rest."""
 
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,14 +11,6 @@ from monitor.records.cells import number, text
 from monitor.records.fields import Problems, Texts, read_each
 from monitor.records.files.numerals import EITHER_WAY, Numerals
 from monitor.records.times import EARLIEST, LATEST, TimeReader
-
-_ISO_FORMS = tuple(
-    f"%Y-%m-%d{gap}%H:%M:%S{fraction}{zone}"
-    for gap in "T "
-    for zone in ("", "Z", "%#z")
-    for fraction in ("", "%.f")
-)
-_CLOCKS = ("%H:%M:%S", "%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
 
 
 def _distinct(column: pl.Series) -> tuple[list[Any], Codes]:
@@ -96,39 +87,21 @@ class FrameFields:
 
 def _regular_times(column: pl.Series, reader: TimeReader) -> Longs:
     """Read the times that are written like the first, and leave NO_TIME for the others."""
-    if column.dtype == pl.String and not reader.format:
-        column = _parse_like_the_first(column, reader.day_first)
+    if column.dtype == pl.String and not reader.format and len(first := column.drop_nulls().head(1)):
+        if form := reader.form_of(first[0]):
+            column = column.str.to_datetime(form, time_unit="us", strict=False)
+            column = column.dt.replace_time_zone("UTC") if form.endswith("Z") else column
+        elif first.cast(pl.Float64, strict=False).count():
+            whole = column.cast(pl.Int64, strict=False)
+            column = whole if whole.count() == column.count() else column.cast(pl.Float64, strict=False)
     if isinstance(column.dtype, pl.Datetime):
-        if not column.dtype.time_zone and reader.timezone != "UTC":
-            column = column.dt.replace_time_zone(reader.timezone, ambiguous="earliest", non_existent="null")
+        if not column.dtype.time_zone:
+            if (offset := reader.zone.utcoffset(None)) is None:
+                column = column.dt.replace_time_zone(str(reader.zone), ambiguous="null", non_existent="null")
+            column = column - offset if offset else column
         micros = column.dt.epoch("us").fill_null(NO_TIME).to_numpy()
         return np.where((micros >= EARLIEST // 1000) & (micros <= LATEST // 1000), micros * 1000, NO_TIME)
     if column.dtype.is_numeric() and not reader.format:
         kind = pl.Int64 if column.dtype.is_integer() else pl.Float64
         return reader.from_numbers(column.cast(kind, strict=False).fill_null(NO_TIME).to_numpy())
     return np.full(len(column), NO_TIME)
-
-
-def _parse_like_the_first(column: pl.Series, day_first: bool | None) -> pl.Series:
-    first = column.drop_nulls().head(1)
-    if first.cast(pl.Float64, strict=False).count():
-        whole = column.cast(pl.Int64, strict=False)
-        return whole if whole.count() == column.count() else column.cast(pl.Float64, strict=False)
-    for form in _forms_for(first[0], day_first) if len(first) else ():
-        if first.str.to_datetime(form, time_unit="us", strict=False).count():
-            times = column.str.to_datetime(form, time_unit="us", strict=False)
-            return times.dt.replace_time_zone("UTC") if form.endswith("Z") else times
-    return column
-
-
-def _forms_for(text: str, day_first: bool | None) -> Sequence[str]:
-    """Return the forms to try on a time. Its year must be in full, as polars would take 03 for the year 3."""
-    if re.match(r"\d{4}-", text):
-        return _ISO_FORMS
-    if re.match(r"\d{4}/", text):
-        return [f"%Y/%m/%d {clock}" for clock in _CLOCKS]
-    found = re.match(r"\d\d?([-/.])\d\d?\1\d{4} ", text)
-    if not found or (day_first is None and found[1] != "."):
-        return ()
-    date = found[1].join(("%m", "%d", "%Y") if day_first is False else ("%d", "%m", "%Y"))
-    return [f"{date} {clock}" for clock in _CLOCKS]

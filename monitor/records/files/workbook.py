@@ -1,7 +1,5 @@
-"""An xlsx sheet as lines of CSV, so that titles, blank rows and numbers typed as text need no new rules."""
+"""A sheet of an xlsx workbook."""
 
-import csv
-import io
 import re
 import zipfile
 import zlib
@@ -10,38 +8,54 @@ from functools import partial
 from itertools import islice
 from typing import IO, Any
 
+import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook
 
 from monitor.core.errors import MonitorError
 from monitor.records.features import fold, listed
-from monitor.records.files.dialect import is_numeral
+from monitor.records.files.columns import PROBLEM, Types
+from monitor.records.files.grid import Grid
+from monitor.records.files.input import Input
+from monitor.records.files.layout import VALUE
+from monitor.records.settings import RecordsSettings
 
 MAX_UNPACKED_BYTES = 1 << 30
 MAX_CELLS = 50_000_000
-_ROWS_IN_A_PIECE = 25_000
+_ROWS_IN_A_FRAME = 25_000
 _EXTENT = re.compile(rb'<dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
 
 
-def sheet_as_csv(file: IO[bytes], name: str, sheet: str | None) -> Iterator[str]:
-    try:
-        _check_size(file, name)
-        file.seek(0)
-        rows = _choose(CalamineWorkbook.from_filelike(file), name, sheet).iter_rows()
-    except (CalamineError, zipfile.BadZipFile, zlib.error, NotImplementedError, RuntimeError) as error:
-        raise MonitorError(
-            f"cannot read {name} as an xlsx workbook: {error}. Unpack any other zip archive"
-        ) from None
-    while some := list(islice(rows, _ROWS_IN_A_PIECE)):
-        piece = io.StringIO()
-        csv.writer(piece, lineterminator="\n").writerows([_text(cell) for cell in row] for row in some)
-        yield piece.getvalue()
+class Workbook(Grid):
+    def __init__(self, source: Input, settings: RecordsSettings, sample_rows: int) -> None:
+        super().__init__(source.name, settings, sample_rows)
+        try:
+            _check_size(file := source.seekable(), self.name)
+            file.seek(0)
+            rows = _choose(CalamineWorkbook.from_filelike(file), self.name, settings.file.sheet).iter_rows()
+        except (CalamineError, zipfile.BadZipFile, zlib.error, NotImplementedError, RuntimeError) as error:
+            advice = "Unpack any other zip archive"
+            raise MonitorError(f"cannot read {self.name} as an xlsx workbook: {error}. {advice}") from None
+        self._rows = islice(rows, (settings.file.header_line or 1) - 1, None)
+        first = self._take(sample_rows + 5000)
+        self._first = first[self._lay_out(first[:5000].drop(PROBLEM)) :]
+        self._take_head(self._first, ",")
+
+    def _frames(self, needed: int, types: Types) -> Iterator[pl.DataFrame]:
+        yield self._first
+        while len(frame := self._take(_ROWS_IN_A_FRAME)):
+            yield frame
+
+    def _take(self, count: int) -> pl.DataFrame:
+        columns = list(zip(*islice(self._rows, count), strict=True)) or [()]
+        texts = {str(at): pl.Series(map(_text, cells), dtype=pl.String) for at, cells in enumerate(columns)}
+        return pl.DataFrame(texts).with_columns(pl.lit(None, pl.String).alias(PROBLEM))
 
 
-def _text(cell: object) -> object:
+def _text(cell: object) -> str | None:
     if type(cell) is not float:
-        return cell
+        return str(cell).replace("\n", " ").replace("\0", "") or None
     if cell.is_integer():
-        return int(cell)
+        return str(int(cell))
     # A fourth decimal shows that the point in 1.234 groups no thousands, whatever cells of text suggest.
     return f"{written}0" if (written := repr(cell))[-4:-3] == "." else written
 
@@ -78,4 +92,4 @@ def _choose(workbook: CalamineWorkbook, name: str, wanted: str | None) -> Any:
 
 
 def _holds_readings(sheet: Any) -> bool:
-    return sum(any(is_numeral(str(cell)) for cell in row) for row in sheet.to_python(nrows=100)) > 2
+    return sum(any(re.match(VALUE, str(cell)) for cell in row) for row in sheet.to_python(nrows=100)) > 2

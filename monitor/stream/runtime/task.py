@@ -12,11 +12,11 @@ from monitor.core.alert_json import encode_alert
 from monitor.core.command import Command
 from monitor.core.types import Alert, Batch, Messages, Rejection, Result, Status
 from monitor.core.views import Observer
+from monitor.export.scores import json_lines, score_table
 from monitor.pipeline.commands import Effect, apply_command
 from monitor.pipeline.pipeline import Pipeline
 from monitor.pipeline.silence import WHOLE_TOPIC
 from monitor.records.decoder import Decoder
-from monitor.records.table import json_lines, score_table
 from monitor.state.schema import PartitionRecord
 from monitor.state.snapshot import seal
 from monitor.state.topic import KEY_PREFIX, PARTITION_KEY

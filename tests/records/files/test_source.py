@@ -5,7 +5,9 @@ import gzip
 import json
 import logging
 import lzma
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
+from itertools import product
+from zoneinfo import ZoneInfo
 
 import polars as pl
 import pytest
@@ -15,8 +17,9 @@ from hypothesis import strategies as st
 
 from monitor.core.errors import MonitorError
 from monitor.records.files import input as input_module
-from monitor.records.files.delimited import Delimited
-from tests.records.helpers import details, listing, read
+from monitor.records.rows import RowBuilder
+from monitor.records.times import TimeReader
+from tests.records.helpers import T0, details, listing, read, settings_of
 
 START = datetime(2023, 11, 14, 22, 13, 20)
 HEADER = ["time", "unit", "flow", "T °C"]
@@ -64,6 +67,22 @@ FORMS = {
     "comments": "# logger 7\n" + CLEAN + "# end\n",
     "units": CLEAN.replace("\n", "\n,,l/min,K\n", 1),
     "dashes for units": CLEAN.replace("\n", "\n,,-,-\n", 1),
+    "units and processing codes": CLEAN.replace("\n", "\nTS,,l/min,K\n,,Avg,Smp\n", 1),
+    "limits below the names": CLEAN.replace("\n", "\nMin,,0,-5\nMax,,2000,5\n,,l/min,K\n", 1),
+    "a logger's details": '"LOG2","Mast","X100","4711","fw.3","main.prg","902"\n' + CLEAN,
+    "details as wide as the table": "Site,Logger,Owner,Probe\nNorth,Alpha,Works,PT\n" + CLEAN,
+    "a table of details": "Source,Site,Lat,Lon,Height,Zone\nmet,77,51.2,7.1,80,1\n" + CLEAN,
+    "a long preamble": "".join(f"setting {at},{at}\n" for at in range(12)) + CLEAN,
+    "annotations": "#type,string,double,double\n#group,true,false,false\n" + CLEAN,
+    "groups above the names": ",,Inlet,Inlet\n" + CLEAN,
+    "names over two lines": text(header=["time", "unit", "flow", '"T\n°C"']),
+    "units in the cells": text(number="{} m³/h".format),
+    "percent": text(";", number=lambda x: f"{german(x)}%"),
+    "unavailable": text(missing="unavailable"),
+    "unknown": text(missing="Unknown"),
+    "an offset in the time's name": text(
+        header=["time (UTC-03:30)", *HEADER[1:]], time=lambda t: t - timedelta(hours=3.5)
+    ),
     "blank rows": CLEAN.replace("\n", "\n\n") + ",,,\n",
     "delimiter at line ends": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
     "spaces and case": text(header=["TIME", "Unit", "Flow", "t °c"], cell=" {} "),
@@ -110,7 +129,8 @@ def _pieces(request, monkeypatch):
 @pytest.mark.usefixtures("_pieces")
 @pytest.mark.parametrize("form", FORMS)
 def test_an_untidy_file_reads_like_the_clean_one(save, form):
-    assert listing(*read(save(FORMS[form]), **NAMED)) == EXPECTED
+    named = NAMED | {"time": "time (UTC-03:30)"} if "time's name" in form else NAMED
+    assert listing(*read(save(FORMS[form]), **named)) == EXPECTED
 
 
 def test_parquet_with_structs_and_typed_columns(tmp_path):
@@ -221,22 +241,55 @@ def test_a_date_against_the_stated_order_is_refused(save):
     assert "does not have the day first" in details(*batches)[0]
 
 
-@pytest.mark.parametrize("named", [{"key": "k"}, {"features": ["x"]}, {"features": ["k", "x", "y"]}])
-def test_polars_and_the_line_by_line_way_find_the_same_rows(save, monkeypatch, named):
-    cell = st.sampled_from(["1", "2.5", " 3", "", '""', '"4"', '"a,b"', "NA", "oops"])
-    lines = st.lists(st.lists(cell, max_size=3).map(",".join), min_size=1, max_size=6)
+@pytest.mark.parametrize("named", [{"key": "k"}, {"features": ["x"]}, {"features": ["x", "y"]}])
+def test_what_becomes_of_a_row_does_not_depend_on_the_other_rows(save, named):
+    cell = st.sampled_from(["1", "2.5", " 3", "", '""', '"4"', ' "5" ', '"a,b"', "NA", "oops", "#2", 'x"y'])
+    line = st.lists(cell, max_size=4).map(",".join)
 
-    @settings(derandomize=True, max_examples=60, deadline=None, database=None)
-    @given(lines)
-    def check(lines):
-        path = save("k,x,y\n" + "7,1.5,2\n" * 8 + "".join(f"{line}\n" for line in lines))
-        fast = read(path, **named)
-        with monkeypatch.context() as patch:
-            patch.setattr(Delimited, "_parse", lambda *_: None)
-            slow = read(path, **named)
-        assert (listing(*fast), sorted(details(*fast))) == (listing(*slow), sorted(details(*slow)))
+    def rows(*lines):
+        content = "k,x,y\n" + "a,1.5,2\n" * 20 + "".join(f"{line}\n" for line in lines)
+        return listing(*read(save(content), **named))[20:]
+
+    @settings(derandomize=True, max_examples=30, deadline=None, database=None)
+    @given(line, line)
+    def check(one, other):
+        assert rows(one, other) == rows(one) + rows(other)
 
     check()
+
+
+@pytest.mark.parametrize("key", ["#2 boiler", "# 2", "x^2"])
+def test_a_row_with_a_reading_or_a_time_is_never_a_comment(save, caplog, key):
+    rows = f"{key},1700000000,1\n# checked\neast,1700000000,N/A\n{key},1700000001,N/A\n"
+    with caplog.at_level(logging.INFO, "monitor"):
+        found = listing(*read(save(f"Boilers\nk,t,x\n{rows}k,t,x\n"), key="k", time="t"))
+    assert found == [(key, 0, 1), ("east", 0, None), (key, 1, None)]
+    assert "2 above the records, with the names on line 2; 2 with a comment or a repeated" in caplog.text
+
+
+def test_a_preamble_may_be_longer_and_wider_than_the_table(save):
+    preamble = "".join(f"channel {at};{at}\n" for at in range(3000)) + "spare," * 500 + "\n"
+    assert listing(*read(save(preamble + CLEAN), **NAMED)) == EXPECTED
+
+
+def test_two_lines_that_could_be_the_names_are_asked_about_once(save):
+    path = save("Northern works,Second boiler\npressure,temperature\n" + "1,2\n3,5\n" * 3)
+    with pytest.raises(MonitorError, match="line 1 or 2") as error:
+        read(path)
+    assert str(error.value).count("--header-line") == 1
+    assert read(path, file={"header_line": 2})[0].columns == ("pressure", "temperature")
+    assert read(path, features=["pressure"])[0].columns == ("pressure",)
+
+
+def test_a_dashboards_prefixes_keep_one_scale_across_files(save):
+    paths = save("p\n950 W\n980 W\n1.5 kW\n", "a"), save("p\n2 kW\n3 kW\n4 bar\n", "b")
+    batches = read(*paths)
+    assert [row[2] for row in listing(*batches)[:5]] == [950, 980, 1500, 2000, 3000]
+    assert listing(*batches)[5] != ("", None, 4)
+
+
+def test_a_key_that_looks_like_a_quantity_stays_as_it_is(save):
+    assert [row[0] for row in listing(*read(save("k,x\n1A,1\n2A,2\n"), key="k"))] == ["1A", "2A"]
 
 
 @pytest.mark.usefixtures("_pieces")
@@ -258,13 +311,19 @@ def test_a_bad_row_is_refused_alone_wherever_it_is(save, line, status, cause):
     assert [cause in detail for detail in details(*batches)] == [True, True]
 
 
-def test_a_row_of_totals_is_not_scored(save):
-    assert listing(*read(save("day,x\nMon,1\nTue,2\nTotal,3\n")))[2] == "undecodable"
+@pytest.mark.parametrize(
+    ("first", "label", "named"),
+    [("Mon,", "Total,", {}), ("Mon,", ",", {}), ("1700000000,", ",", {"time": "t"}), ("", "", {})],
+)
+def test_a_row_of_totals_is_not_scored(save, first, label, named):
+    table = "t," * bool(first) + "x,y\n" + f"{first}1.5,-2\n{first}2.5,3\n" * 10
+    assert listing(*read(save(f"{table}{label}40,10\n"), **named))[20] == "undecodable"
+    assert listing(*read(save(f"{table}{first}70,10\n"), **named))[20][2:] == (70, 10)
 
 
 def test_columns_that_are_left_out_are_named_and_so_is_a_likely_key(save, caplog):
     with caplog.at_level(logging.INFO, "monitor"):
-        batches = read(save(",unit,x,y,truth\n" + "0,a,1,2 bar,0\n1,b,1,3 bar,1\n" * 3), label="truth")
+        batches = read(save(",unit,x,y,truth\n" + "0,a,1,low,0\n1,b,1,low,1\n" * 3), label="truth")
     assert (batches[0].columns, batches[0].label[:2].tolist()) == (("x",), [0, 1])
     assert "'y' (not numbers)" in caplog.text
     assert "If 'unit' names the machine" in caplog.text
@@ -276,6 +335,23 @@ def test_a_table_of_single_readings(save):
     assert [row[2:] for row in listing(*read(path, **tagged))] == [(None, 1), (None, None), (3, None)]
 
 
+def test_files_that_list_one_sensor_after_another_are_merged_by_time(save, monkeypatch):
+    def series(tags):
+        return "t,tag,value\n" + "".join(
+            f"{T0 + at},{tag},{at + ord(tag)}\n" for tag in tags for at in range(30)
+        )
+
+    monkeypatch.setattr("monitor.records.files.source.TAGGED_SAMPLE_ROWS", 20)
+    monkeypatch.setattr("monitor.records.files.merge._CELLS_IN_A_BATCH", 50)
+    tagged = {"time": "t", "tag": {"name": "tag"}, "assemble": {"window": "1s"}}
+    one = read(save(series("abc") + "soon,a,1\n"), **tagged)
+    several = read(*(save(series(tag), tag) for tag in "abc"), **tagged, features=["a", "b", "c"])
+    for batches, rejected in ((one, ["bad_time"]), (several, [])):
+        builder = RowBuilder(settings_of(tagged | {"features": ["a", "b", "c"]}))
+        rows = listing(*map(builder.build, batches), builder.finish())
+        assert rows == rejected + [("", at, at + 97, at + 98, at + 99) for at in range(30)]
+
+
 def test_line_protocol(save):
     path = save("# export\npump,unit=a x=1 1700000000000000000\npump,unit=b x=2i 1700000001000000000\n")
     assert listing(*read(path, key="tags.unit")) == [("a", 0, 1), ("b", 1, 2)]
@@ -285,6 +361,39 @@ def test_local_times_follow_the_zone_through_a_change_of_the_clocks(save):
     path = save("t,x\n2024-03-31 01:59:59,1\n2024-03-31 03:00:00,1\n31.03.2024 03:00:01,1\n")
     times = [row[1] for row in listing(*read(path, time="t", timezone="Europe/Berlin"))]
     assert times == [11_846_799, 11_846_800, 11_846_801]
+
+
+@pytest.mark.parametrize("minutes", [1, 30, 60])
+@pytest.mark.parametrize("order", ["by time", "by key", "json"])
+def test_the_hour_that_repeats_when_summer_time_ends_is_read_as_two(save, minutes, order):
+    start, zone = datetime(2023, 10, 28, 21, tzinfo=UTC), ZoneInfo("Europe/Berlin")
+    rows = [(key, start + timedelta(minutes=at)) for at in range(0, 480, minutes) for key in "ab"]
+    rows = sorted(rows) if order == "by key" else rows
+    form = '{{"k": "{}", "t": "{:%F %T}", "x": 1}}\n' if order == "json" else "{},{:%F %T},1\n"
+    content = "k,t,x\n" * (order != "json") + "".join(
+        form.format(key, at.astimezone(zone)) for key, at in rows
+    )
+    found = listing(*read(save(content), key="k", time="t", timezone="Europe/Berlin"))
+    assert found == [(key, at.timestamp() - T0, 1) for key, at in rows]
+
+
+def test_a_column_of_times_reads_like_each_of_them_alone(save):
+    dates = ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y"]
+    clocks = [" %H:%M", " %H:%M:%S", "T%H:%M:%S.%f", " %I:%M:%S %p", "T%H:%M:%SZ", " %H:%M:%S+05:30"]
+    named = {"time": "t", "day_first": True, "timezone": "America/New_York"}
+    times, reader = (
+        [START + timedelta(hours=997.3001 * at) for at in range(12)],
+        TimeReader(settings_of(named)),
+    )
+    for form in map("".join, product(dates, clocks)):
+        [batch] = read(save("t,x\n" + "".join(f"{time:{form}},1\n" for time in times)), **named)
+        assert batch.time.tolist() == [reader.read(f"{time:{form}}") for time in times], form
+
+
+def test_a_long_text_that_parquet_repeats_is_never_unpacked(tmp_path):
+    texts = pl.Series(["a", "b" * 1_000_000], dtype=pl.Categorical).gather([0] + [1] * 2000)
+    pl.DataFrame({"k": texts, "x": 1.0}).write_parquet(tmp_path / "p")
+    assert listing(*read(tmp_path / "p", key="k")) == [("a", None, 1)] + ["bad_key"] * 2000
 
 
 @pytest.mark.parametrize(
@@ -302,8 +411,9 @@ def test_local_times_follow_the_zone_through_a_change_of_the_clocks(save):
         ("9" * 2_000_000, {}, "first line is longer"),
         (json.dumps({"data": RECORDS}), {}, "records.rows"),
         (json.dumps(RECORDS)[:-9], {}, "record 5 is not JSON"),
+        ("x,y,z\n" + "1,2,3\n" * 3 + "y,x,z\n2,1,3\n", {}, "second header"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_file_that_cannot_be_read_says_why(save, content, options, message):
     with pytest.raises(MonitorError, match=message):

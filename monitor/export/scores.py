@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from monitor.core.types import NO_TIME, SECOND, Codes, Floats, Longs, Result, Status
-from monitor.records.files.output import spreadsheet_texts
+from monitor.export.files import spreadsheet_texts
 
 _STATUSES = pl.Series([status.label for status in Status])
 

@@ -4,19 +4,18 @@ import gzip
 import io
 import os
 import re
-import shutil
 import stat
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Literal, cast
 
 import polars as pl
 
 from monitor.core.errors import MonitorError
-from monitor.records.files.input import STDIN
+from monitor.core.files import written_whole
 
 Kind = Literal["csv", "jsonl", "parquet"]
 _KINDS: dict[str, Kind] = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".parquet": "parquet"}
@@ -45,7 +44,7 @@ def refuse_to_overwrite(option: str, target: Path | None, others: Iterable[Path 
 
     def identity(path: Path | None, stream: IO[str]) -> object:
         try:
-            found = path.stat() if path and path != STDIN else os.fstat(stream.fileno())
+            found = path.stat() if path and str(path) != "-" else os.fstat(stream.fileno())
         except (OSError, ValueError):
             return path and path.resolve()
         return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) else None
@@ -61,41 +60,11 @@ def refuse_to_overwrite(option: str, target: Path | None, others: Iterable[Path 
 def table_writer(path: Path | None) -> Iterator[Callable[[pl.DataFrame], None]]:
     """Give a function that appends rows to the file, or to standard output."""
     kind = kind_of(path)
-    try:
-        with _opened(path) as file, _parquet(file) if kind == "parquet" else _text(file, kind) as write:
-            yield write
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise MonitorError(f"cannot write {path or 'the output'}: {error.strerror or error}") from None
-
-
-@contextmanager
-def _opened(path: Path | None) -> Iterator[IO[bytes]]:
-    if path is None:
-        yield sys.stdout.buffer
-        return
-    draft, is_new = path, not path.exists()
-    if path.is_file() and not path.is_relative_to("/dev"):
-        path.open("ab").close()  # a read-only file must not be replaced
-        path = path.resolve()
-        handle, name = tempfile.mkstemp(prefix=f".{path.name}.", dir=path.parent)
-        os.close(handle)
-        shutil.copymode(path, draft := Path(name))
-    try:
-        with ExitStack() as stack:
-            file = stack.enter_context(draft.open("wb"))
-            if path.suffix.lower() == ".gz":
-                yield cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 3, file)))
-            else:
-                yield file
-        if draft != path:
-            draft.replace(path)
-    except BaseException:
-        if is_new or draft != path:
-            with suppress(OSError):
-                draft.unlink()
-        raise
+    with ExitStack() as stack:
+        file = stack.enter_context(written_whole(path)) if path else sys.stdout.buffer
+        if path and path.suffix.lower() == ".gz":
+            file = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 3, file)))
+        yield stack.enter_context(_parquet(file) if kind == "parquet" else _text(file, kind))
 
 
 @contextmanager
@@ -110,7 +79,9 @@ def _text(file: IO[bytes], kind: Kind) -> Iterator[Callable[[pl.DataFrame], None
             table.write_csv(lines, include_header=is_first)
         else:
             table.write_ndjson(lines)
-        file.write(lines.getbuffer())
+        rest = lines.getbuffer()
+        while rest:  # an unbuffered standard output may take only a part
+            rest = rest[file.write(rest) :]
         file.flush()
         is_first = False
 

@@ -1,4 +1,4 @@
-"""Recognise the usual shapes of payload, for files and for `init`. A running monitor never guesses."""
+"""Recognise the usual shapes of payload, for `init`. A running monitor never guesses."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -1,0 +1,56 @@
+"""Put the readings of files in order of time, as an export may list one sensor after another."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from monitor.core.types import Batch
+
+_CELLS_IN_A_BATCH = 1 << 19
+
+
+def by_time(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Rows that are not fit to score come first. The others wait on disk, without their unsent cells."""
+    with ExitStack() as stack:
+        files: dict[str, Any] = defaultdict(lambda: stack.enter_context(tempfile.TemporaryFile()))
+        keys: dict[str, int] = defaultdict(count().__next__)
+        modes: dict[str, int] = defaultdict(count().__next__)
+        types = {}
+        for batch in batches:
+            if batch.status.any():
+                yield replace(batch.take(batch.status > 0), rejections=batch.rejections)
+                batch = batch.take(batch.status == 0)
+            arrays = batch.arrays()
+            sent = ~arrays.pop("unsent")
+            arrays |= {
+                "values": batch.values[sent],
+                "sent": np.packbits(sent, axis=1),
+                "cells": sent.sum(axis=1),
+            }
+            for name, numbers, names in (("key", keys, batch.keys), ("mode", modes, batch.modes)):
+                if name in arrays:
+                    arrays[name] = np.array([*map(numbers.__getitem__, names), -1], np.int32)[arrays[name]]
+            for name, array in arrays.items():
+                files[name].write(np.ascontiguousarray(array).data if array.size else b"")
+                types[name] = np.dtype((array.dtype, array.shape[1:]))
+        stored: dict[str, Any] = {
+            name: np.memmap(file, types[name]) for name, file in files.items() if file.tell()
+        }
+        if not stored:
+            return
+        values, cells, sent = stored.pop("values", np.empty(0)), stored.pop("cells"), stored.pop("sent")
+        ends, width = np.cumsum(cells), len(batch.columns)
+        order, step = np.argsort(stored["time"], kind="stable"), _CELLS_IN_A_BATCH // width
+        for rows in np.split(order, range(step, len(order), step)):
+            arrays = {name: np.asarray(array[rows]) for name, array in stored.items()}
+            arrays["unsent"] = ~np.unpackbits(sent[rows], axis=1, count=width).view(bool)
+            arrays["values"] = np.full((len(rows), width), np.nan)
+            places = np.repeat(ends[rows] - np.cumsum(cells[rows]), cells[rows])
+            arrays["values"][~arrays["unsent"]] = values[places + np.arange(len(places))]
+            yield replace(batch, keys=list(keys), modes=list(modes), rejections=[], **arrays)  # type: ignore[arg-type]
