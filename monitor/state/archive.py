@@ -1,27 +1,20 @@
 """Snapshots in a file, which is replaced whole or not at all."""
 
 import os
-import tempfile
 from pathlib import Path
 
 from monitor.core.errors import MonitorError
+from monitor.core.files import written_whole
 from monitor.state.detector import DetectorState
 from monitor.state.schema import Archive, KeySnapshot, Shape
 from monitor.state.snapshot import seal, unseal_archive, unseal_key
 
 
 def write_archive(path: Path, archive: Archive) -> None:
-    target = path.resolve()
-    try:
-        with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as folder:
-            draft = Path(folder) / target.name
-            with draft.open("wb") as file:
-                file.write(seal(archive))
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-    except OSError as error:
-        raise MonitorError(f"cannot write {path}: {error.strerror}") from None
+    with written_whole(path) as file:
+        file.write(seal(archive))
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def read_archive(path: Path) -> Archive:
