@@ -7,15 +7,9 @@ kafka:
   bootstrap_servers: 127.0.0.1:9092
   topic: opcua
 records:
-  rows: Messages.*.Payload.*
-  key: '{PublisherId}/{DataSetWriterId}'
-  time: Timestamp|SourceTimestamp     # in a key frame, an unchanged value keeps an old SourceTimestamp
-  tag:
-    name: $name
-    value: Value|$value               # with raw encoding, the member is the value itself
-  quality:
-    field: StatusCode.Symbol|StatusCode.Code|StatusCode
-    good: [0, good*]
+  format: opcua                       # a reading whose status is not good is missing
+  key: writer                         # PUBLISHER/WRITER, here plc1/7
+  tag: {name: name, value: value}
   features: [flow, pressure]
   assemble:
     window: 1s

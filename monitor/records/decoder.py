@@ -28,10 +28,14 @@ def choose_features(settings: RecordsSettings, sample: Sequence[Messages]) -> li
 
 
 class Decoder:
-    def __init__(self, settings: RecordsSettings, label: str | None = None) -> None:
+    def __init__(
+        self, settings: RecordsSettings, label: str | None = None, patience: float | None = None
+    ) -> None:
+        """With `patience`, `decode` raises UnavailableError rather than wait longer for a schema."""
         assert settings.features, "choose the features first"
         self._settings = settings
         self._format = form = format_for(settings)
+        form.patience = patience
         self._mapping = Mapping(settings, settings.key or KAFKA_KEY, settings.time or form.time, label)
         fields = self._mapping.fields()
         is_simple = type(form) is Json and not settings.rows and not settings.assemble

@@ -31,7 +31,7 @@ KAFKA_KEY = "$key"
 FILE_NAME = "$file"
 MEMBER_NAME = "$name"
 ROW_ITSELF = "$value"
-Format = Literal["json", "influx", "senml", "connect", "registry"]
+Format = Literal["json", "influx", "senml", "opcua", "connect", "registry"]
 _TURN = 6.283185307179586
 
 

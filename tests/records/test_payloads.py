@@ -101,6 +101,51 @@ def test_opcua_pubsub_holds_values_between_delta_frames():
     assert got == ["no_values", ("plc/7", 0, 1, 2), ("plc/7", 2, 3, 2), ("plc/7", 3, None, 5)]
 
 
+@pytest.mark.parametrize(
+    ("reading", "value"),
+    [
+        ({"Type": 11, "Body": 12.5}, 12.5),
+        ({"Value": {"Type": 11, "Body": 12.5}}, 12.5),
+        ({"UaType": 11, "Value": 12.5, "Status": {"Code": 0x00960000, "Symbol": "GoodLocalOverride"}}, 12.5),
+        ({"Value": 12.5, "Status": {"Code": 0x808C0000}}, None),
+        ({"Value": 12.5, "Status": {"Symbol": "UncertainLastUsableValue"}}, None),
+        ({"Value": 12.5, "Status": 0x40900000}, None),
+        ({"Value": 12.5, "StatusCode": "0x80000000"}, None),
+    ],
+)
+def test_opcua_pubsub_values_and_statuses_in_each_spelling(reading, value):
+    got = rows("opcua-pubsub", [frame(20, "ua-keyframe", {"flow": reading, "pressure": 2})])
+    assert got == [("plc/7", 0, value, 2)]
+
+
+def test_opcua_pubsub_in_each_layout_and_with_a_bad_message():
+    first, second, third, fourth = (frame(20 + at, "ua-keyframe", {"flow": at}) for at in range(4))
+    fourth["Messages"][0]["Status"] = 0x80000000
+    payloads = [
+        [first, first | {"PublisherId": "other"}],
+        second | {"Messages": second["Messages"][0]},
+        third["Messages"][0] | {"PublisherId": "plc"},
+        fourth,
+        {"flow": 1},
+    ]
+    assert sorted(map(str, rows("opcua-pubsub", payloads))) == [
+        "('other/7', 0.0, 0.0, None)", "('plc/7', 0.0, 0.0, None)", "('plc/7', 1.0, 1.0, None)",
+        "('plc/7', 2.0, 2.0, None)", "('plc/7', 3.0, None, None)", "undecodable",
+    ]  # fmt: skip
+
+
+@pytest.mark.parametrize("form", ["json", "connect"])
+def test_debeziums_flattened_delete_is_not_scored(form):
+    payloads = [{"flow": 1, "__deleted": flag} for flag in ("false", "true", True)]
+    got = listing(decode({"format": form, "features": ["flow"]}, payloads))
+    assert got == [("k", None, 1), "tombstone", "tombstone"]
+
+
+def test_debeziums_mongodb_document_is_json_in_a_string():
+    document = {"_id": {"$oid": "5f"}, "unit": "p1", "flow": {"$numberDecimal": "1.5"}, "pressure": 3}
+    assert rows("debezium", [change("c", json.dumps(document))["payload"]]) == [("p1", 0, 1.5, 3)]
+
+
 def test_debezium_decimals_deletes_and_tombstones():
     variable = {"type": "struct", "name": "io.debezium.data.VariableScaleDecimal"}
     payloads = [

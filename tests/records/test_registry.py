@@ -1,4 +1,5 @@
 import json
+from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 from uuid import UUID
@@ -9,9 +10,11 @@ from hypothesis import strategies as st
 
 from monitor.core.errors import UnavailableError
 from monitor.records.decoder import Decoder
+from monitor.records.formats.schema_cache import shared_cache
 from monitor.records.options import Registry
 from tests.records.helpers import T0, details, example, listing, messages
 from tests.records.stand_in import avro_body, avro_record, framed, proto_files, stand_in
+from tests.support.rig import wait_for
 
 AVRO = avro_record(
     "Reading",
@@ -47,7 +50,8 @@ def running():
 
 @pytest.fixture
 def registry(running):
-    running.failure, running.requests = None, []
+    shared_cache.cache_clear()
+    running.failure, running.requests, running.make = None, [], "confluent"
     running.schemas = {
         "/schemas/ids/1": {"schema": json.dumps(AVRO)},
         "/schemas/ids/2": {"schemaType": "JSON", "schema": "{}"},
@@ -57,9 +61,9 @@ def registry(running):
     return running
 
 
-def decoder(registry, features=("flow", "pressure"), **access):
+def decoder(registry, features=("flow", "pressure"), patience=None, **access):
     changes = {"registry": Registry(url=registry.url, **access), "features": features}
-    return Decoder(example("payloads/registry").model_copy(update=changes))
+    return Decoder(example("payloads/registry").model_copy(update=changes), patience=patience)
 
 
 def test_avro_and_json_schema_on_one_topic_and_each_schema_fetched_once(registry):
@@ -160,3 +164,106 @@ def test_arbitrary_bodies_shift_no_row(registry):
         assert batch.weight.sum() == 2 * len(junk)
 
     check()
+
+
+def test_a_union_of_references_mixes_event_types(registry):
+    kinds = [avro_record("n.A", flow="double"), avro_record("n.B", pressure="double", inner=["null", "n.A"])]
+    references = [{"name": kind["name"], "subject": kind["name"], "version": 1} for kind in kinds]
+    registry.schemas |= {
+        f"/subjects/{kind['name']}/versions/1": {"schema": json.dumps(kind)} for kind in kinds
+    }
+    registry.schemas["/schemas/ids/8"] = {"schema": '["n.A", "n.B"]', "references": references}
+    events = [("n.A", {"flow": 1.5}), ("n.B", {"pressure": 2.0, "inner": {"flow": 0.0}})]
+    batch = decoder(registry).decode(messages([framed(8, avro_body(kinds, each)) for each in events]))
+    assert listing(batch) == [("k", None, 1.5, None), ("k", None, None, 2)]
+
+
+def test_odd_values_and_defaults_in_unwatched_avro_fields_cost_nothing(registry):
+    plain = avro_record("R", ts="long", flow="double", until="long", day="int", id="string")
+    schema = avro_record(
+        "R",
+        ts={"type": "long", "logicalType": "timestamp-millis"},
+        flow="double",
+        until={"type": "long", "logicalType": "timestamp-millis"},
+        day={"type": "int", "logicalType": "date"},
+        id={"type": "string", "logicalType": "uuid"},
+    )
+    schema["fields"][1]["default"] = "none"
+    registry.schemas["/schemas/ids/8"] = {"schema": json.dumps(schema)}
+    record = {"ts": T0 * 1000, "flow": 1.5, "until": 2**63 - 1, "day": 2**31 - 1, "id": ""}
+    payloads = [framed(8, avro_body(plain, each)) for each in (record, record | {"ts": 3 * 10**14})]
+    assert listing(decoder(registry).decode(messages(payloads))) == [("k", 0, 1.5, None), "bad_time"]
+
+
+def test_debeziums_dates_and_decimals_in_avro(registry):
+    decimal = avro_record("VariableScaleDecimal", scale="int", value="bytes") | {
+        "namespace": "io.debezium.data"
+    }
+    schema = avro_record(
+        "Row",
+        ts={"type": "int", "connect.name": "io.debezium.time.Date"},
+        flow=["null", decimal],
+        pressure="io.debezium.data.VariableScaleDecimal",
+    )
+    registry.schemas["/schemas/ids/8"] = {"schema": json.dumps(schema)}
+    record = {
+        "ts": 19675,
+        "flow": {"scale": 4, "value": b"\7\x58"},
+        "pressure": {"scale": 1, "value": b"\xff"},
+    }
+    batch = decoder(registry).decode(messages([framed(8, avro_body(schema, record))]))
+    assert listing(batch) == [("k", 19675 * 86400 - T0, 0.188, -0.1)]
+
+
+@pytest.mark.parametrize("make", ["confluent", "karapace", "redpanda"])
+def test_protobuf_with_a_reference_and_imports_that_need_none(registry, make):
+    imports = ["units.proto", "google/type/latlng.proto", "google/protobuf/api.proto"]
+    (units, main), find = proto_files(
+        'name: "units.proto" message_type { name: "Bar" field { name: "value" number: 1 type: TYPE_FLOAT } }',
+        f"""name: "main.proto" dependency: {json.dumps(imports)} message_type {{ name: "Fix"
+            field {{ name: "at" number: 1 type_name: ".google.type.LatLng" }}
+            field {{ name: "bar" number: 2 type_name: ".Bar" }} }}""",
+    )
+    units["text"] = 'syntax = "proto3"; message Bar { float value = 1; }'
+    main["text"] = f"""syntax = "proto3"; {"".join(f'import "{name}";' for name in imports)}
+        import "confluent/meta.proto";
+        message Fix {{
+            google.type.LatLng at = 1;
+            Bar bar = 2 [(confluent.field_meta) = {{params: [{{key: "unit", value: "bar"}}]}}];
+        }}"""
+    main["references"] = [{"name": "units.proto", "subject": "u", "version": 1}]
+    registry.make, registry.schemas = make, {"/schemas/ids/8": main, "/subjects/u/versions/1": units}
+    body = find("Fix")(at={"latitude": 52.5}, bar={"value": 2.5}).SerializeToString()
+    batch = decoder(registry, ("at.latitude", "bar.value")).decode(messages([framed(8, b"\0" + body)]))
+    assert listing(batch) == [("k", None, 52.5, 2.5)], details(batch)
+
+
+def test_a_stray_payload_that_looks_like_a_guid_is_refused_by_a_registry_without_guids(registry):
+    registry.make = "karapace"
+    batch = decoder(registry).decode(messages([b"\1" + bytes(20), framed(1, BODY)]))
+    assert listing(batch) == ["undecodable", ROW]
+
+
+def test_an_account_that_may_read_no_schema_loses_no_record(registry):
+    reading, sent = decoder(registry, token="t"), messages([framed(9, BODY), framed(1, BODY)])
+    hidden, registry.schemas = registry.schemas, {}
+    with pytest.raises(UnavailableError, match="may read them"):
+        reading.decode(sent)
+    registry.schemas = hidden
+    assert listing(reading.decode(sent)) == ["undecodable", ROW]
+
+
+def test_partitions_share_one_request_to_a_slow_registry_and_do_not_wait_for_it(registry):
+    decoders, sent = [decoder(registry, patience=0) for _ in range(20)], messages([framed(1, BODY)])
+    registry.is_answering.clear()
+    for each in decoders:
+        with pytest.raises(UnavailableError, match="slow to answer"):
+            each.decode(sent)
+    assert len(wait_for(lambda: registry.requests)) == 1
+    registry.is_answering.set()
+
+    def decoded():
+        with suppress(UnavailableError):
+            return listing(decoders[0].decode(sent))
+
+    assert wait_for(decoded) == [ROW]

@@ -40,12 +40,9 @@ SHAPES: dict[str, dict[str, Any]] = {
         **_WINDOW,
     },
     "opcua-pubsub": {
-        "format": "json",
-        "rows": "Messages.*.Payload.*",
-        "key": "DataSetWriterId",
-        "time": "Timestamp|SourceTimestamp",
-        "tag": {"name": "$name", "value": "Value|$value"},
-        "quality": {"field": "StatusCode.Symbol|StatusCode.Code|StatusCode", "good": ["0", "good*"]},
+        "format": "opcua",
+        "key": "writer",
+        "tag": {"name": "name", "value": "value"},
         **_WINDOW,
     },
 }
@@ -82,6 +79,8 @@ def _shape_of(payload: bytes, form: Json) -> str | None:
             return "umh"
         case {"values": [{"id": _, "v": _}, *_]}:
             return "kepware"
-        case {"Messages": list()}:
+        case {"Messages": list() | dict()} | {"Payload": dict(), "DataSetWriterId": _}:
+            return "opcua-pubsub"
+        case [{"Messages": list() | dict()} | {"Payload": dict(), "DataSetWriterId": _}, *_]:
             return "opcua-pubsub"
     return "json"

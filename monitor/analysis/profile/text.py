@@ -35,7 +35,7 @@ def _overview(profile: Profile, is_topic: bool) -> Iterator[str]:
     yield f"A sample of {counted(profile.records, 'record')} of {profile.source}"
     own_key = "the Kafka key" if is_topic else "none found, so all records share a model (--key)"
     own_time = "the Kafka timestamp" if is_topic else "none found (--time)"
-    is_timed_by_format = settings.format in ("influx", "senml")
+    is_timed_by_format = settings.format in ("influx", "senml", "opcua")
     rows = [
         [
             "key",

@@ -28,7 +28,7 @@ def payload_format(head: str, configured: Format) -> Format | None:
     head = _past_remarks(head)[: 1 << 16]
     lines = [line for line in head.split("\n", 50)[:50] if line.strip() and not line.startswith(_REMARKS)]
     if _JSON_START.match(head) or 2 * sum(bool(_JSON_START.match(line)) for line in lines) > len(lines):
-        return configured if configured in ("senml", "connect") else "json"
+        return configured if configured in ("senml", "opcua", "connect") else "json"
     return "influx" if 2 * sum(is_line_protocol(line.encode()) for line in lines) > len(lines) else None
 
 

@@ -6,32 +6,74 @@ from collections.abc import Callable
 from typing import Any
 
 import fastavro
+from fastavro.read import LOGICAL_READERS
 
+from monitor.records.cells import show
 from monitor.records.formats.base import Format, PayloadError
+from monitor.records.formats.connect import DATES, VARIABLE_DECIMAL, scaled
 from monitor.records.formats.registry_client import Named
+
+
+def _lenient(read: Callable[..., Any]) -> Callable[..., Any]:
+    """A value that its logical type cannot hold becomes a word, which matters only if its field is used."""
+
+    def read_or_describe(value: Any, *schemas: Any) -> Any:
+        try:
+            return read(value, *schemas)
+        except (ValueError, ArithmeticError, KeyError, TypeError):
+            return value if isinstance(value, str) else f"out of range: {show(value)}"
+
+    return read_or_describe
+
+
+# fastavro has one table for the whole process, so our readers go under logical types of our own.
+_OURS = "outlier-monitor:"
+_READERS = LOGICAL_READERS | {"record-scaled": lambda it, *_: scaled(it["value"], it["scale"])}
+LOGICAL_READERS |= {name.replace("-", f"-{_OURS}", 1): _lenient(read) for name, read in _READERS.items()}
+
+
+def _for_reading(schema: Any) -> Any:
+    """Drop the defaults, which only a writer needs and which are often wrong, and take our logical types."""
+    if isinstance(schema, list):
+        return list(map(_for_reading, schema))
+    if not isinstance(schema, dict):
+        return schema
+    kept = {
+        name: _for_reading(value) if name in ("type", "fields", "items", "values") else value
+        for name, value in schema.items()
+        if name != "default"
+    }
+    meaning = schema.get("connect.name") or f"{schema.get('namespace')}.{schema.get('name')}"
+    logical = "date" if meaning in DATES else "scaled" if meaning == VARIABLE_DECIMAL else None
+    if logical := logical or schema.get("logicalType"):
+        kept["logicalType"] = f"{_OURS}{logical}"
+    return kept
 
 
 def avro_reader(schemas: list[Named], form: Format) -> Callable[[bytes], Any]:
     named: dict[str, Any] = {}
     try:
-        schema = [fastavro.parse_schema(json.loads(each.text), named) for each in schemas][-1]
-        depth = _depth(schema, named, {})
+        *references, own = (_for_reading(json.loads(each.text)) for each in schemas)
+        for reference in references:
+            fastavro.parse_schema(reference, named)
+        # Only a record keeps the types that it refers to. One of a single field has that field's bytes.
+        wrapper = {"type": "record", "name": "OutlierMonitorMessage", "fields": [{"name": "it", "type": own}]}
+        schema = fastavro.parse_schema(wrapper, named)
+        depth = _depth(schema, named, {}) - 1
     except Exception as error:  # fastavro raises many kinds
         raise PayloadError(f"it is not a usable Avro schema: {str(error)[:200]}") from None
     if depth > form.limits.nesting:
         raise form.too_deep()
-    if len(schemas) > 1:
-        schema = fastavro.parse_schema(fastavro.schema.expand_schema(schema))
 
     def read(body: bytes) -> Any:
         stream = io.BytesIO(body)
         try:
-            document = fastavro.schemaless_reader(stream, schema, None)
+            document: Any = fastavro.schemaless_reader(stream, schema, None)
         except Exception as error:
             raise PayloadError(f"not Avro of its schema: {str(error)[:200] or 'it ends early'}") from None
         if stream.tell() < len(body):
             raise PayloadError("not Avro of its schema: it has bytes left over")
-        return document
+        return document["it"]
 
     return read
 

@@ -13,10 +13,16 @@ class PayloadError(Exception):
         self.detail, self.status = detail, status
 
 
+DELETED = "__deleted"
+"""Debezium's flattened delete still holds the row's last values, and sets this member to true."""
+
+
 class Format:
     time: str | None = None
     not_features: tuple[str, ...] = ()
     """Members of a row that describe it, even if they look like numbers."""
+    patience: float | None = None
+    """Seconds to wait for an outside service before UnavailableError, which asks the caller to come back."""
 
     def __init__(self, settings: RecordsSettings) -> None:
         self.limits = settings.limits
@@ -36,7 +42,10 @@ class Format:
                 documents.append(PayloadError(detail, Status.TOO_LARGE))
             else:
                 try:
-                    documents.append(self.parse(payload, messages, at))
+                    document = self.parse(payload, messages, at)
+                    if type(document) is dict and document.get(DELETED) in ("true", True):
+                        raise PayloadError("", Status.TOMBSTONE)
+                    documents.append(document)
                 except PayloadError as error:
                     # A new one, as a traceback would keep the whole batch alive in a cycle.
                     documents.append(PayloadError(error.detail, error.status))

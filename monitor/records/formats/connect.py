@@ -13,8 +13,8 @@ from monitor.records.formats.json import Json
 from monitor.records.settings import RecordsSettings
 
 _DECIMAL = "org.apache.kafka.connect.data.Decimal"
-_VARIABLE_DECIMAL = "io.debezium.data.VariableScaleDecimal"
-_DATES = ("org.apache.kafka.connect.data.Date", "io.debezium.time.Date")
+VARIABLE_DECIMAL = "io.debezium.data.VariableScaleDecimal"
+DATES = ("org.apache.kafka.connect.data.Date", "io.debezium.time.Date")
 _LONGEST_DECIMAL = 128
 """Bytes."""
 
@@ -28,7 +28,7 @@ class Connect(Format):
         document = _without_schema(self._json.read(payload))
         if document is None:
             raise PayloadError("", Status.TOMBSTONE)
-        return document if self._wants_envelope else row_of_change(document)
+        return document if self._wants_envelope else row_of_change(document, self._json)
 
     def keys(self, distinct: list[Any], messages: Messages, codes: Codes) -> list[str]:
         plain = super().keys(distinct, messages, codes)
@@ -55,7 +55,7 @@ def key_text(key: Any) -> str | None:
     )
 
 
-def row_of_change(document: Any) -> Any:
+def row_of_change(document: Any, json: Json) -> Any:
     """Return the row that a Debezium event leaves in the table, or any other document as it is."""
     if not (
         isinstance(document, dict) and "op" in document and ("after" in document or "source" in document)
@@ -63,11 +63,23 @@ def row_of_change(document: Any) -> Any:
         return document
     if document["op"] == "d":
         raise PayloadError("", Status.TOMBSTONE)
-    if not isinstance(after := document.get("after"), dict):
+    if isinstance(after := document.get("after"), str):
+        after = _from_mongodb(json.read(after.encode()))
+    if not isinstance(after, dict):
         raise PayloadError("", Status.NO_VALUES)
     source = document.get("source")
     # The time of the change in the database, unless the table has a column of that name.
     return {"ts_ms": source.get("ts_ms") if isinstance(source, dict) else None} | after
+
+
+def _from_mongodb(node: Any) -> Any:
+    """Unwrap the values of Extended JSON, such as {"$numberLong": "7"} and {"$date": 1700000000000}."""
+    if isinstance(node, list):
+        return list(map(_from_mongodb, node))
+    if not isinstance(node, dict):
+        return node
+    members = {name: _from_mongodb(value) for name, value in node.items()}
+    return members.popitem()[1] if len(members) == 1 and next(iter(members)).startswith("$") else members
 
 
 def _without_schema(document: Any) -> Any:
@@ -85,9 +97,9 @@ def _by_schema(value: Any, schema: dict[str, Any], field: str) -> Any:
         return None
     if name == _DECIMAL and isinstance(value, str):
         return _decimal(value, schema.get("parameters", {}).get("scale"), field)
-    if name == _VARIABLE_DECIMAL and isinstance(value, dict):
+    if name == VARIABLE_DECIMAL and isinstance(value, dict):
         return _decimal(value.get("value"), value.get("scale"), field)
-    if name in _DATES and type(value) is int:
+    if name in DATES and type(value) is int:
         return value * 86400
     if isinstance(value, dict):
         for member in schema.get("fields", ()):

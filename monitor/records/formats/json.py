@@ -9,12 +9,14 @@ import msgspec
 import numpy as np
 
 from monitor.core.types import Messages
-from monitor.records.formats.base import Format, PayloadError
+from monitor.records.formats.base import DELETED, Format, PayloadError
 
 _strict = msgspec.json.Decoder().decode
 _with_overflow = msgspec.json.Decoder(float_hook=float).decode
 # Python's own encoder writes these, though JSON has no such words.
 _STRING_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|-?(?:NaN|nan|Infinity|inf)\b', re.DOTALL)
+_DELETED = DELETED.encode()
+_IS_DELETED = re.compile(_DELETED + rb'"\s*:\s*"?true')
 _ESCAPE = re.compile(rb"\\.", re.DOTALL)
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
@@ -57,6 +59,8 @@ class Json(Format):
         try:
             joined = b"".join(payloads)
             if len(joined) > limits.payload_bytes and max(map(len, payloads)) > limits.payload_bytes:
+                return None
+            if _DELETED in joined and _IS_DELETED.search(joined):
                 return None
             documents = list(map(decode, payloads))
             if not joined.isascii():

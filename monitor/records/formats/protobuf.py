@@ -1,24 +1,20 @@
 """The bodies of Protobuf messages: the indexes of a message type in its file, then the message."""
 
-import base64
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from importlib import import_module
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError
 
 from monitor.records.formats.base import Format, PayloadError
 from monitor.records.formats.connect import scaled
+from monitor.records.formats.proto_files import file_descriptor
 from monitor.records.formats.registry_client import Named
 
-_WELL_KNOWN = re.compile(
-    r"google/protobuf/(any|descriptor|duration|empty|field_mask|struct|timestamp|wrappers)\.proto"
-)
 _WRAPPER = re.compile(r"google\.protobuf\.(Double|Float|U?Int(32|64)|Bool|String|Bytes)Value")
 _LONGEST_PATH = 32
 _Convert = Callable[[Any, int], Any]
@@ -30,7 +26,7 @@ class _TooDeepError(Exception):
 
 def protobuf_reader(schemas: list[Named], form: Format) -> Callable[[bytes], Any]:
     try:
-        file = _build(schemas)
+        file = file_descriptor(schemas)
     except (ValueError, TypeError, KeyError, DecodeError) as error:
         raise PayloadError(f"it is not a usable Protobuf schema: {str(error)[:200]}") from None
     converter = cache(lambda descriptor: _converter(descriptor, converter))
@@ -57,37 +53,6 @@ def protobuf_reader(schemas: list[Named], form: Format) -> Callable[[bytes], Any
     return read
 
 
-def _build(schemas: list[Named]) -> Any:
-    pool = descriptor_pool.DescriptorPool()
-    added: set[str] = set()
-    for each in schemas:
-        proto = descriptor_pb2.FileDescriptorProto.FromString(base64.b64decode(each.text))
-        proto.name = each.name or "message.proto"
-        for name in set(proto.dependency) - added:
-            if found := _WELL_KNOWN.fullmatch(name):
-                pool.AddSerializedFile(
-                    import_module(f"google.protobuf.{found[1]}_pb2").DESCRIPTOR.serialized_pb
-                )
-            elif name == "confluent/meta.proto":  # it declares only options, which we do not read
-                pool.Add(descriptor_pb2.FileDescriptorProto(name=name))
-            elif name == "confluent/type/decimal.proto":
-                pool.Add(_decimal_file(name))
-            added.add(name)
-        added.add(proto.name)
-        file = pool.AddSerializedFile(proto.SerializeToString())
-    return file
-
-
-def _decimal_file(name: str) -> descriptor_pb2.FileDescriptorProto:
-    """Declare the type that Connect writes for a decimal. The registry does not list it among references."""
-    field = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(name=name, package="confluent.type", syntax="proto3")
-    members = file.message_type.add(name="Decimal").field
-    members.add(name="value", number=1, type=field.TYPE_BYTES, label=field.LABEL_OPTIONAL)
-    members.add(name="scale", number=3, type=field.TYPE_INT32, label=field.LABEL_OPTIONAL)
-    return file
-
-
 def _indexes(body: bytes) -> tuple[tuple[int, ...], int]:
     """Return the path to the message type, and where the message starts. A lone 0 means the first type."""
     if body[0] == 0:
@@ -109,6 +74,8 @@ def _converter(descriptor: Any, converter: Callable[[Any], _Convert]) -> _Conver
         return lambda message, _: message.seconds + message.nanos // 1000 / 1e6
     if descriptor.full_name == "confluent.type.Decimal":
         return lambda message, _: scaled(message.value, message.scale)
+    if descriptor.full_name == "google.type.Decimal":
+        return lambda message, _: message.value
     if _WRAPPER.fullmatch(descriptor.full_name):
         return lambda message, _: message.value
     plain = [each.name for each in descriptor.fields if _is_plain(each)]

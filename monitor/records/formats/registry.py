@@ -3,47 +3,51 @@
 In the newer framing the body stands alone, and a header holds the byte 1 and the schema's GUID.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
-from uuid import UUID
 
-from monitor.core.errors import MonitorError
 from monitor.core.types import Codes, Messages
 from monitor.records.formats.base import Format, PayloadError
 from monitor.records.formats.connect import key_text, row_of_change
 from monitor.records.formats.json import Json
-from monitor.records.formats.registry_client import RegistryClient
+from monitor.records.formats.registry_client import UnknownSchemaError
+from monitor.records.formats.schema_cache import Reader, shared_cache
 from monitor.records.settings import RecordsSettings
 
-try:
-    from monitor.records.formats.avro import avro_reader
-    from monitor.records.formats.protobuf import protobuf_reader
-except ImportError as error:
-    raise MonitorError(
-        f"`format: registry` needs {error.name}. Install it with: pip install 'outlier-monitor[registry]'"
-    ) from None
-
 _ID_LENGTHS = {b"\x00": 5, b"\x01": 17}
-_MOST_SCHEMAS = 1000
+_MOST_READERS = 1000
 
 
 class Registry(Format):
     def __init__(self, settings: RecordsSettings) -> None:
         super().__init__(settings)
         assert settings.registry
-        self._client, self._json = RegistryClient(settings.registry), Json(settings)
+        self._schemas, self._json = shared_cache(settings.registry, settings.limits), Json(settings)
+        self._signs_in = bool(settings.registry.username or settings.registry.token)
         self._wants_envelope = bool(settings.rows)
-        self._readers: dict[bytes, Callable[[bytes], Any]] = {}
-        self._refused: dict[bytes, str] = {}
+        self._readers: dict[bytes, Reader] = {}
+        self._refused: dict[bytes, PayloadError] = {}
+        self._batch_start: tuple[int, Sequence[int]] | None = None
 
     def parse_all(self, messages: Messages) -> list[Any]:
-        self._refused.clear()  # the schema may have been registered since
-        return super().parse_all(messages)
+        # A schema may have been registered since. A batch that is tried again must not ask anew, though, or
+        # a slow registry would never let it through.
+        if (start := (messages.partition, list(messages.offsets[:1]))) != self._batch_start:
+            self._batch_start, self._refused = start, {}
+        documents = super().parse_all(messages)
+        is_any_unknown = any(isinstance(each, UnknownSchemaError) for each in self._refused.values())
+        if is_any_unknown and self._signs_in and not self._schemas.has_served:
+            # Karapace says "not found" of a schema that we may not read.
+            self._refused = {}
+            raise self._schemas.client.outage(
+                "shows none of the topic's schemas. Check that the account in records.registry may read them"
+            )
+        return documents
 
     def parse(self, payload: bytes, messages: Messages, at: int) -> Any:
         document = self._read(_framed(payload, messages, at, "__value_schema_id"))
-        return document if self._wants_envelope else row_of_change(document)
+        return document if self._wants_envelope else row_of_change(document, self._json)
 
     def keys(self, distinct: list[Any], messages: Messages, codes: Codes) -> list[str]:
         names = super().keys(distinct, messages, codes)
@@ -63,27 +67,16 @@ class Registry(Format):
         identity = framed[:length]
         return (self._readers.get(identity) or self._fetch(identity))(framed[length:])
 
-    def _fetch(self, identity: bytes) -> Callable[[bytes], Any]:
-        if identity in self._refused:
-            raise PayloadError(self._refused[identity])
-        path = f"guids/{UUID(bytes=identity[1:])}" if identity[0] else f"ids/{int.from_bytes(identity[1:])}"
-        try:
-            reader = self._reader_for(f"schemas/{path}")
-        except PayloadError as error:
-            self._refused[identity] = f"schema {path.partition('/')[2]}: {error.detail}"
-            raise PayloadError(self._refused[identity]) from None
-        if len(self._readers) >= _MOST_SCHEMAS:
-            self._readers.clear()
-        self._readers[identity] = reader
-        return reader
-
-    def _reader_for(self, path: str) -> Callable[[bytes], Any]:
-        schema = self._client.schema(path)
-        if schema.kind == "JSON":
-            return self._json.read
-        if schema.kind == "PROTOBUF":
-            return protobuf_reader(self._client.with_references(path, serialized=True), self)
-        return avro_reader(self._client.with_references(path), self)
+    def _fetch(self, identity: bytes) -> Reader:
+        if identity not in self._refused:
+            if len(self._readers) >= _MOST_READERS:
+                self._readers.clear()
+            try:
+                self._readers[identity] = self._schemas.reader(identity, self.patience)
+                return self._readers[identity]
+            except PayloadError as error:
+                self._refused[identity] = error
+        raise PayloadError(self._refused[identity].detail)
 
 
 def _framed(data: bytes, messages: Messages, at: int, header: str) -> bytes:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from http import HTTPStatus
 from urllib.parse import quote, urlsplit
 
 import msgspec
@@ -16,6 +17,14 @@ _MOST_REFERENCES = 200
 _CHECK_URL = "If this lasts, check records.registry.url"
 _NOT_FOUND = (40401, 40402, 40403)
 """The subject, the version, the schema. A proxy's 404, or one for a wrong URL, has no such code."""
+
+
+class UnknownSchemaError(PayloadError):
+    pass
+
+
+class ServerError(UnavailableError):
+    pass
 
 
 class _Reference(msgspec.Struct):
@@ -68,16 +77,28 @@ class RegistryClient:
 
     def schema(self, path: str) -> Schema:
         try:
-            return msgspec.json.decode(self._http.request(f"{self._url}/{path}"), type=Schema)
-        except RefusedError as error:
-            with suppress(ValueError, RecursionError):
-                code = msgspec.json.decode(error.body, type=_Refusal).error_code
-                if error.code == 404 and code in _NOT_FOUND:
-                    raise PayloadError("the registry does not have it") from None
-            advice = "Check the credentials in records.registry" if error.code in (401, 403) else _CHECK_URL
-            problem = f"{error}. {advice}"
-        except UnavailableError as error:
-            problem = str(error)
+            return msgspec.json.decode(self._get(path), type=Schema)
         except (ValueError, RecursionError):
-            problem = f"{urlsplit(self._url).netloc} gave no schema. {_CHECK_URL}"
-        raise UnavailableError(f"the Schema Registry at {problem}")
+            raise self.outage(f"gave no schema. {_CHECK_URL}") from None
+
+    def outage(self, what: str) -> UnavailableError:
+        return UnavailableError(f"the Schema Registry at {urlsplit(self._url).netloc} {what}")
+
+    def _get(self, path: str) -> bytes:
+        try:
+            return self._http.request(f"{self._url}/{path}")
+        except RefusedError as error:
+            if error.code == HTTPStatus.NOT_FOUND and self._means_no_schema(path, error.body):
+                raise UnknownSchemaError("the registry does not have it") from None
+            advice = "Check the credentials in records.registry" if error.code in (401, 403) else _CHECK_URL
+            kind = ServerError if error.code == HTTPStatus.INTERNAL_SERVER_ERROR else UnavailableError
+            raise kind(f"the Schema Registry at {error}. {advice}") from None
+        except UnavailableError as error:
+            raise UnavailableError(f"the Schema Registry at {error}") from None
+
+    def _means_no_schema(self, path: str, answer: bytes) -> bool:
+        with suppress(ValueError, RecursionError):
+            if msgspec.json.decode(answer, type=_Refusal).error_code in _NOT_FOUND:
+                return True
+        # A registry that knows no GUIDs answers as a wrong URL does. Only the registry has this other page.
+        return path.startswith("schemas/guids/") and b"AVRO" in self._get("schemas/types")
