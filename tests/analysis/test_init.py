@@ -266,13 +266,14 @@ def test_a_radios_clock_and_settings_are_neither_the_time_nor_readings(random):
             "txInfo": radio,
             "rssi": random.normal(-80),
             "heard": heard,
-            "data": {"heat": random.normal()},
+            "dr": at * at % 5 + 2,
+            "object": {"heat": random.normal()},
         }
 
     DATA.write_text("\n".join(json.dumps(uplink(at)) for at in range(300)))
     printed = command("init", DATA)
     records = load_settings(CONFIG).records
-    assert (records.time, records.key, records.features) == ("heard", None, ("data.heat",))
+    assert (records.time, records.key, records.features) == ("heard", None, ("object.heat",))
     assert "'rssi'" in printed.split("\n\n")[0]
 
 
@@ -282,6 +283,15 @@ def test_a_date_and_a_clock_in_two_columns_are_one_time(random):
         Date=[f"{14 + at // 24}.11.2025" for at in range(72)], Time=clocks, a=random.normal(size=72)
     )
     assert records.time == "{Date} {Time}"
+
+
+def test_the_parts_of_a_date_are_the_time_and_no_readings(random):
+    at = np.arange(72)
+    records, _ = init(
+        Year=[2025] * 72, Month=[3] * 72, Day=at // 24 + 1, Hour=at % 24, a=random.normal(size=72)
+    )
+    assert records.features == ("a",)
+    assert figures(DATA, "--config", CONFIG, "--warmup", 24)["start"] == "2025-03-02T00:00:00Z"
 
 
 def test_a_direction_is_found_though_gusts_turn_it_and_a_load_that_fills_the_same_range_is_not(random):

@@ -24,13 +24,15 @@ Role = Literal[
 
 _LABEL_WORDS = "label labels anomaly anomalous outlier changepoint attack fault faulty failure class truth"
 _ID_WORDS = (
-    "id uid seq sequence index idx row offset partition serial unnamed version table record seqno timestamp"
+    "id uid seq sequence index idx row offset partition serial unnamed version table record seqno "
+    "timestamp millitm"
 )
-CLOCK_WORDS = "time ts timestamp datetime date epoch"
+CLOCK_WORDS = "time ts stamp timestamp datetime date epoch"
 _CATEGORY_WORDS = "mode state status code gear recipe step stage phase program product type"
 _QUALITY_WORDS = "quality validity valid qc qf"
 _ENVELOPE_WORDS = "settings config configuration metadata meta header headers context rx tx gateway gateways"
 _LINK_WORDS = "rssi snr lsnr rsrp rsrq lqi linkquality spreading airtime datarate fcnt fport"
+_DECODED = re.compile(r"(^|\.)(decoded\w*|payload\w*|object)\.")
 _ANGLE_WORDS = "angle direction dir heading azimuth yaw course"
 _MOST_CATEGORIES, _MOST_QUALITIES, _MOST_CODES = 32, 12, 6
 _LEAST_STEPS = 20
@@ -157,8 +159,13 @@ def _role(column: Column, table: Table, is_named_label: bool) -> tuple[Role, str
     if is_quality(column):
         return "quality", ""
     # Whoever records nothing else is watching the link itself.
-    if is_metadata(column) and any(
-        it.distinct > 2 and not (it.texts or is_metadata(it)) for it in table.columns
+    payload = [it for it in table.columns if it.distinct > 2 and not (it.texts or is_metadata(it))]
+    # A gateway puts what it decoded in one object, and its own figures around that.
+    is_around = not _DECODED.search(column.name) and any(_DECODED.search(it.name) for it in payload)
+    if (
+        payload
+        and column.texts is None
+        and (is_metadata(column) or (is_around and any(map(is_metadata, table.columns))))
     ):
         return "metadata", "of the link or the sender"
     if present >= 5 * table.keys and determines(table.key[column.present], column.codes[column.present]):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from heapq import nlargest
-from itertools import combinations, product
+from itertools import combinations, product, takewhile
 
 import numpy as np
 
@@ -21,6 +21,7 @@ _KEY_WORDS = f"{MACHINE_WORDS} serial sensor id name"
 _TRIED_CELLS = 50
 _PLAUSIBLE = 63 * 10**7 * SECOND, 25 * 10**8 * SECOND
 """1990 to 2049. A number that strays outside counts from something else, such as a radio's start."""
+_CALENDAR = "year yr yy yyyy", "month mo mm", "day dy dd", "hour hr hh", "minute min mn mm", "second sec ss"
 _CLOCK = re.compile(r"\d\d?:\d\d[\d:.,]*( ?[AaPp][Mm])?")
 _LEAST_ROWS_OF_A_KEY = 3
 _MOST_KEY_FIELDS, _MOST_TRIED = 3, 7
@@ -58,7 +59,9 @@ def find_time(columns: Sequence[Column], reader: TimeReader) -> str | None:
     Where the dates have a clock beside them, return a template of both.
     """
     clocks = [column for column in columns if column.present.mean() > 0.5 and _is_time(column, reader)]
-    finest = max((column.distinct for column in clocks), default=0)
+    if not clocks:
+        return _from_calendar(columns)
+    finest = max(column.distinct for column in clocks)
 
     def rank(column: Column) -> tuple[bool, ...]:
         is_fine, is_outer = 2 * column.distinct >= finest, "." not in column.name
@@ -70,11 +73,24 @@ def find_time(columns: Sequence[Column], reader: TimeReader) -> str | None:
             is_outer,
         )
 
-    if (best := max(clocks, key=rank, default=None)) and best.texts and ":" not in best.texts.names[0]:
+    if (best := max(clocks, key=rank)).texts and ":" not in best.texts.names[0]:
         for column in columns:
             if column.texts and column.distinct > 1 and _CLOCK.fullmatch(column.texts.names[0]):
                 return f"{{{best.name}}} {{{column.name}}}"
-    return best.name if best else None
+    return best.name
+
+
+def _from_calendar(columns: Sequence[Column]) -> str | None:
+    """Return a template for a year, a month, a day and so on, in neighbouring columns."""
+    for start, year in enumerate(columns):
+        pairs = takewhile(
+            lambda pair: " ".join(pair[0].words) in pair[1].split(),
+            zip(columns[start:], _CALENDAR, strict=False),
+        )
+        parts = [f"{{{column.name}}}" for column, _ in pairs if column.is_whole]
+        if len(parts) >= 3 and (year.values >= 1990).any():
+            return "{}-{}-{} {}:{}:{}".format(*parts, "00", "00", "00")
+    return None
 
 
 def _is_time(column: Column, reader: TimeReader) -> bool:

@@ -137,16 +137,24 @@ class Table:
             self._hint_at_a_key(places.values())
         used = {place for place in places.values() if place >= 0}
         totals = Totals(has_times=bool(settings.time))
+        # With no time to tell, a key such as `Total` is a meter's name.
+        has_label = bool(settings.time) or 0 not in map(places.get, fields_in(key))
+
+        def decode(rows: pl.DataFrame) -> Batch:
+            batch = mapping.blank(0, np.arange(position, position + len(rows)), np.full(len(rows), NO_TIME))
+            bad = rows[PROBLEM].is_not_null().arg_true()
+            refuse(batch, dict(zip(bad, rows[PROBLEM].drop_nulls(), strict=True)), Status.UNDECODABLE)
+            return mapping.fill(batch, self._fields(rows, places))
+
         for frame in self.chunks(used, types, keep_empty=not texts and len(used) == len(self.header)):
             # A row of one reading grows to a row of every feature.
             for part in frame.iter_slices(_CELLS_IN_A_BATCH // len(mapping.columns)):
-                positions, position = np.arange(position, position + len(part)), position + len(part)
-                batch = mapping.blank(0, positions, np.full(len(part), NO_TIME))
-                bad = part[PROBLEM].is_not_null().arg_true()
-                refuse(batch, dict(zip(bad, part[PROBLEM].drop_nulls(), strict=True)), Status.UNDECODABLE)
-                mapping.fill(batch, self._fields(part, places))
-                batch.reject(np.array(totals.find(batch), int), Status.UNDECODABLE, "the row sums up others")
-                yield batch
+                batch = decode(part)
+                if sums := totals.find(batch, part.get_column("0", default=None) if has_label else None):
+                    self.passed["with totals"] += len(set(sums))
+                    batch = decode(part.filter(~pl.int_range(pl.len()).is_in(sums)))
+                position += len(batch)
+                yield from filter(len, [batch])
         if passed := [f"{count:,} {what}" for what, count in self.passed.items() if count]:
             log.info("Lines of %s that are no records: %s.", self.name, "; ".join(passed))
 

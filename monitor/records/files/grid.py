@@ -11,8 +11,6 @@ from monitor.records.files.layout import UNREADABLE, VALUE, TableLayout
 from monitor.records.files.numerals import Numerals, find_units, without_units
 from monitor.records.mapping import text_fields
 
-_TOTALS = r"(?i)^(grand total|(sub)?totals?|sum|average|mean):?$"
-
 
 class Grid(Table):
     def _frames(self, needed: int, types: Types) -> Iterator[pl.DataFrame]:
@@ -45,10 +43,7 @@ class Grid(Table):
         is_plain = self.numerals.points == "."
         types = {at: kind for at, kind in types.items() if is_plain and self.header[at] not in self.units}
         for frame in self._frames(max(used, default=0) + 1, types):
-            frame = self._records(frame, keep_empty)
-            if 0 not in used:  # else the label is refused as a time or a number, or names a machine
-                frame[frame["0"].str.contains(_TOTALS).arg_true(), PROBLEM] = "the row sums up others"
-            yield self._without_units(frame)
+            yield self._without_units(self._records(frame, keep_empty))
 
     def _records(self, frame: pl.DataFrame, keep_empty: bool, count: bool = True) -> pl.DataFrame:
         """Drop blank rows, comments and repeats of the preamble. A row with a value is none of these."""

@@ -20,6 +20,7 @@ _BLANK, _WORD, _NUMBER, _QUANTITY, _TIME = range(5)
 _A_TIME = (
     r"([A-Za-z]{3,9}[,.]? ){0,2}([0-9]{1,4}[-/. ]([0-9]{1,2}|[A-Za-z]{3,9})[-/. ,]+|[0-9]{1,2}(:|, ))[0-9]{2}"
 )
+_A_TIME = f"({_A_TIME}|[0-9]{{8}}T[0-9]{{4}})"
 VALUE = rf"^ *({NUMERAL}({UNIT})? *$|{_A_TIME})"
 """A cell that holds a number or a time."""
 UNREADABLE = "\0"

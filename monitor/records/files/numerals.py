@@ -14,8 +14,8 @@ import polars as pl
 
 from monitor.records.cells import number, show
 
-NUMERAL = "[-+−(]?[.,]?[0-9](?:[0-9.,'’]|[ \xa0\u202f][0-9]{3})*(?:[eE][-+]?[0-9]+)?[-)]?"
-UNIT = "[ \xa0\u202f]?[A-Za-z%°µμΩ℃℉‰$€][^ ,;]{0,11}"
+NUMERAL = "(?:[-+−(] ?)?[.,]?[0-9](?:[0-9.,'’]|[ \xa0\u202f][0-9]{3})*(?:[eE][-+]?[0-9]+)?[-)]?"
+UNIT = "[ \xa0\u202f]?[A-Za-z%°µμΩ℃℉‰$€][^ ,;0-9]{0,11}[23]?[^ ,;0-9]{0,6}"
 _IN_DOUBT = "could have a decimal mark or grouped thousands. Set records.file.decimal (--decimal) to . or ,"
 _PREFIXES = {"n": -9, "µ": -6, "μ": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9}
 EITHER_WAY = r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}"
@@ -79,7 +79,7 @@ class Numerals:
 
 
 def _plain(cell: str) -> str:
-    plain = normalize("NFKC", cell).strip().replace("−", "-")
+    plain = normalize("NFKC", cell).strip().replace("−", "-").replace("- ", "-").replace("+ ", "+")
     return f"-{found[1] or found[2]}" if (found := _NEGATIVE.fullmatch(plain)) else plain
 
 
@@ -92,10 +92,10 @@ def find_units(column: pl.Series, name: str) -> dict[str, str]:
     >>> units["W"], units["kW"]
     ('', 'e3')
     """
-    cells = column.str.strip_chars().filter(column.str.contains("[0-9]"))
+    cells = column.str.strip_chars().filter(column.str.contains("[1-9]"))
     found = cells.filter(~cells.str.contains(f"^{NUMERAL}$")).str.extract(f"^{NUMERAL}({UNIT})$").drop_nulls()
     units: dict[str, str] = {}
-    if 2 * len(found) > len(cells):
+    if len(found) > 0.9 * len(cells):  # beside bare numbers, the K of 1.2 K may be a thousand
         for unit, _ in Counter(found.str.strip_chars()).most_common(None if "value" in name.lower() else 1):
             prefix = unit[0] if unit[0] in _PREFIXES and len(unit) > 1 else ""
             powers = {

@@ -1,24 +1,27 @@
-"""Recognise a row of totals that has no label. Scored, it would be a gross outlier."""
+"""Recognise a row of totals. Scored, it would be a gross outlier."""
 
 import numpy as np
+import polars as pl
 
 from monitor.core.types import NO_TIME, Batch, Floats
 
+_LABEL = r"(?i)^ *(grand total|(sub)?totals?|sum|average|mean):? *$"
 _FOOTER_ROWS = 5
 
 
 class Totals:
-    """Such a row has no time, and dwarfs the rows before it. Where none has a time, it is their sum."""
+    """It has no time. Without a label it dwarfs the rows before and, if none has a time, is their sum."""
 
     def __init__(self, has_times: bool) -> None:
         self._has_times = has_times
         self._before: Floats | None = None
         self._sums: Floats | float = 0.0
 
-    def find(self, batch: Batch) -> list[int]:
-        values, found = batch.values, []
-        timeless = np.flatnonzero((batch.time == NO_TIME) & (batch.status == 0))[-_FOOTER_ROWS:]
-        for row in timeless.tolist():
+    def find(self, batch: Batch, labels: pl.Series | None) -> list[int]:
+        values, timeless, found = batch.values, np.flatnonzero(batch.time == NO_TIME), []
+        if labels is not None and labels.dtype == pl.String and len(timeless):
+            found = timeless[labels[timeless].str.contains(_LABEL).fill_null(False).to_numpy()].tolist()
+        for row in timeless[-_FOOTER_ROWS:].tolist():
             before = values[:row] if row or self._before is None else self._before
             peak = np.fmax.reduce(np.abs(before[-1000:]), initial=0)
             if len(before) > 2 and (is_large := (np.abs(values[row]) > 2 * peak) & (peak > 0)).any():

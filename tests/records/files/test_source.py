@@ -77,12 +77,15 @@ FORMS = {
     "groups above the names": ",,Inlet,Inlet\n" + CLEAN,
     "names over two lines": text(header=["time", "unit", "flow", '"T\n°C"']),
     "units in the cells": text(number="{} m³/h".format),
+    "a space after the sign": text(number=lambda x: f"{x:+}".replace("+", "+ ").replace("-", "- ")),
+    "compact times": text(time="{:%Y%m%dT%H%M%S}".format),
     "percent": text(";", number=lambda x: f"{german(x)}%"),
     "unavailable": text(missing="unavailable"),
     "unknown": text(missing="Unknown"),
     "an offset in the time's name": text(
         header=["time (UTC-03:30)", *HEADER[1:]], time=lambda t: t - timedelta(hours=3.5)
     ),
+    "totals": CLEAN + "Total,,7422,-1.5\n",
     "blank rows": CLEAN.replace("\n", "\n\n") + ",,,\n",
     "delimiter at line ends": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
     "spaces and case": text(header=["TIME", "Unit", "Flow", "t °c"], cell=" {} "),
@@ -315,9 +318,11 @@ def test_a_bad_row_is_refused_alone_wherever_it_is(save, line, status, cause):
     ("first", "label", "named"),
     [("Mon,", "Total,", {}), ("Mon,", ",", {}), ("1700000000,", ",", {"time": "t"}), ("", "", {})],
 )
-def test_a_row_of_totals_is_not_scored(save, first, label, named):
+def test_a_row_of_totals_is_counted_and_not_scored(save, caplog, first, label, named):
     table = "t," * bool(first) + "x,y\n" + f"{first}1.5,-2\n{first}2.5,3\n" * 10
-    assert listing(*read(save(f"{table}{label}40,10\n"), **named))[20] == "undecodable"
+    with caplog.at_level(logging.INFO, "monitor"):
+        assert listing(*read(save(f"{table}{label}40,10\n"), **named)) == listing(*read(save(table), **named))
+    assert "1 with totals" in caplog.text
     assert listing(*read(save(f"{table}{first}70,10\n"), **named))[20][2:] == (70, 10)
 
 
