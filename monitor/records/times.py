@@ -19,7 +19,7 @@ from monitor.records.settings import RecordsSettings
 
 # From 1966 to 2255, so that the difference of any two times fits 64 bits.
 EARLIEST, LATEST = -(10**17), 9 * 10**18
-OUT_OF_RANGE = "is outside the years 1967 to 2254. Check records.time_unit and records.time_format"
+_OUT_OF_RANGE = "is outside the years 1967 to 2254. Check records.time_unit and records.time_format"
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _UNITS = np.array(list(_NANOSECONDS.values()))
 # Each unit's numbers from 1973 on are larger than the next coarser unit's for any year in range.
@@ -52,9 +52,8 @@ class TimeReader:
         self.format = "45362.5" if self._is_serial else settings.time_format
         """Set where numbers and ISO 8601 are not to be taken as they look."""
         self.zone: tzinfo = UTC if settings.timezone == "UTC" else ZoneInfo(settings.timezone)
-        if "timezone" not in settings.model_fields_set and (
-            found := _OFFSET_IN_A_NAME.search(settings.time or "")
-        ):
+        found = _OFFSET_IN_A_NAME.search(settings.time or "")
+        if found and "timezone" not in settings.model_fields_set:
             offset = timedelta(hours=int(found[2]), minutes=int(found[3] or 0))
             self.zone = timezone(offset if found[1] == "+" else -offset)
         self.repeated: dict[int, int] = {}
@@ -102,22 +101,19 @@ class TimeReader:
             wanted = f"like {self.format!r}" if self.format else "that is known, or set records.time_format"
             raise ValueError(f"got {show(cell)}. Use a spelling of time {wanted}") from None
         if not EARLIEST <= instant <= LATEST:
-            raise ValueError(f"{show(cell)} {OUT_OF_RANGE}")
+            raise ValueError(f"{show(cell)} {_OUT_OF_RANGE}")
         return instant
 
     def settle(self, first: Iterable[object], later: Iterable[Iterable[str]] = ()) -> None:
         """Learn from a file whether the day comes first. Raise AmbiguousDateError if doubt is left."""
         texts = [] if self.format else [str(cell).strip() for cell in first]
-        numbers = (
-            [] if self._unit else list(filter(_NUMBER.fullmatch, (it.replace(",", ".") for it in texts)))
-        )
+        numbers = [it for text in texts if not self._unit and _NUMBER.fullmatch(it := text.replace(",", "."))]
         if numbers and all(_SERIAL_DATES[0] <= float(text) <= _SERIAL_DATES[1] for text in numbers):
             advice = "Set records.time_unit (--time-unit) to s or excel"
             raise AmbiguousDateError(f"{numbers[0]} could be seconds or a spreadsheet's date. {advice}")
         if numbers and all(map(_RUN_TOGETHER.fullmatch, numbers)):
-            advice = (
-                f"Set records.time_unit, or records.time_format to '{'%Y%m%d%H%M%S'[: len(numbers[0]) - 2]}'"
-            )
+            form = "%Y%m%d%H%M%S"[: len(numbers[0]) - 2]
+            advice = f"Set records.time_unit, or records.time_format to '{form}'"
             raise AmbiguousDateError(f"{numbers[0]} could be a count from 1970 or a date. {advice}")
         # A file that starts on 01/01 shows its order only later, so the first dates need not be in doubt.
         dates: list[re.Match[str]] = []
@@ -138,13 +134,7 @@ class TimeReader:
         year, dash, mark, gap, seconds, fraction, half, zone = found.groups("")
         if not year and self.day_first is None and mark != ".":
             return None
-        date = (
-            ("%Y", "%m", "%d")
-            if year
-            else ("%m", "%d", "%Y")
-            if self.day_first is False
-            else ("%d", "%m", "%Y")
-        )
+        date = ["%" + part for part in ("Ymd" if year else "mdY" if self.day_first is False else "dmY")]
         clock = ("%I" if half else "%H") + ":%M" + ":%S%.f"[: 3 * bool(seconds) + 3 * bool(fraction)]
         ending = (half and " %p") + (zone and (zone if zone == "Z" else "%#z"))
         return (dash or mark).join(date) + gap + clock + ending
@@ -158,13 +148,11 @@ class TimeReader:
         elif isinstance(cell, str):
             cell = self._parse(normalize("NFKC", cell).strip())
         if isinstance(cell, datetime):
-            instant = (
-                ((cell if cell.tzinfo else cell.replace(tzinfo=self.zone)) - _EPOCH) // _MICROSECOND * 1000
-            )
-            if not cell.tzinfo and self.zone is not UTC:
-                second = (cell.replace(tzinfo=self.zone, fold=1) - _EPOCH) // _MICROSECOND * 1000
-                if second > instant:
-                    self.repeated[instant] = second - instant
+            zoned = cell if cell.tzinfo else cell.replace(tzinfo=self.zone)
+            instant = (zoned - _EPOCH) // _MICROSECOND * 1000
+            is_local = not cell.tzinfo and self.zone is not UTC
+            if is_local and (second := (zoned.replace(fold=1) - _EPOCH) // _MICROSECOND * 1000) > instant:
+                self.repeated[instant] = second - instant
             return instant
         if isinstance(cell, date):
             return self._instant(datetime.combine(cell, time()))
@@ -202,10 +190,8 @@ def _is_day_first(date: re.Match[str], stated: bool | None) -> bool:
         advice = "Set records.day_first (--day-first or --month-first)"
         raise AmbiguousDateError(f"{show(date.string)} could have the day or the month first. {advice}")
     if stated is not None and (second if stated else first) > 12:  # the parser would swap them in silence
-        raise AmbiguousDateError(
-            f"{show(date.string)} does not have the {'day' if stated else 'month'} first, as the other dates "
-            "or records.day_first say"
-        )
+        order = f"the {'day' if stated else 'month'} first, as the other dates or records.day_first say"
+        raise AmbiguousDateError(f"{show(date.string)} does not have {order}")
     return date[2] == "." if stated is None else stated
 
 

@@ -219,6 +219,17 @@ def test_an_export_by_series_is_sampled_throughout_and_its_table_number_is_no_ma
     assert figures(DATA, "--config", CONFIG)["records"]["rejected"] == 0
 
 
+def test_a_dump_of_one_sensor_after_another_is_sampled_throughout(random, monkeypatch):
+    monkeypatch.setattr("monitor.analysis.profile.sources._MOST_RECORDS", 300)
+    readings = [
+        {"ts": ts, "tag": tag, "value": random.normal()} for tag in "abc" for ts in TIMES[:400].tolist()
+    ]
+    DATA.write_text("\n".join(map(json.dumps, readings)))
+    command("init", DATA)
+    assert load_settings(CONFIG).records.features == ("a", "b", "c")
+    assert figures(DATA, "--config", CONFIG, "--warmup", 50)["records"]["rejected"] == 0
+
+
 def test_names_that_could_be_machines_or_sensors_are_asked_about(random):
     at = np.arange(ROWS)
     columns = {"ts": TIMES[at // 2], "id": np.array(["T1", "T2"])[at % 2], "value": random.normal(size=ROWS)}

@@ -1,8 +1,11 @@
 """A sample of a table or of payloads, which can be read again under other settings."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import compress
+from dataclasses import dataclass, replace
+from itertools import compress, count
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,7 +15,7 @@ from monitor.analysis.backtest.topic import in_order_of_arrival
 from monitor.analysis.profile.table import Column
 from monitor.core.errors import MonitorError
 from monitor.core.types import NO_TIME, Batch, Longs, Messages, Status
-from monitor.records.cells import ABSENT, is_missing, number
+from monitor.records.cells import ABSENT, is_missing, number, text
 from monitor.records.decoder import Decoder
 from monitor.records.documents import Documents
 from monitor.records.features import fold, listed, sample_fields
@@ -30,6 +33,7 @@ _MOST_BYTES = 8_000_000
 _MOST_CELLS = 1_000_000
 _MOST_FIELDS = 2000
 _TRIED_CELLS = 200
+_VALUE = re.compile(r"(?i)value$|^(val|v|reading|state)$")
 
 
 @dataclass
@@ -167,7 +171,31 @@ def open_file(path: Path, settings: RecordsSettings) -> Source:
     with FileSource([path], listing, sample_rows=most_messages([reader.sample_messages])) as source:
         if not (isinstance(reader := source.reader, Lines) and reader.sample_messages):
             raise MonitorError(f"{path} has no records")
-    return Payloads(path.name, [reader.sample_messages], is_file=True)
+        return Payloads(path.name, [_of_every_series(reader, settings)], is_file=True)
+
+
+def _of_every_series(reader: Lines, settings: RecordsSettings) -> Messages:
+    """Return the first records or, if each is one reading, the first of each run of a sensor or machine."""
+    first, settings = reader.sample_messages, RecordsSettings(format=reader.format, limits=settings.limits)
+    form = format_for(settings)
+    documents = Documents(first, form, settings)
+    fields = next((leaves for _, leaves in documents.leaves()), {})
+    if len(documents.message) != len(first) or not any(_VALUE.search(name) for name in fields):
+        return first
+    texts = [name for name, cell in fields.items() if isinstance(cell, str)]
+    slow = [
+        name for name in texts if 100 * np.count_nonzero(np.diff(documents.texts(name).codes)) < len(first)
+    ]
+    counts: dict[tuple[object, ...], Iterator[int]] = defaultdict(count)
+    kept: list[tuple[int, int, bytes | None]] = []
+    for messages in reader.messages() if slow else ():
+        documents = Documents(messages, form, settings)
+        series = zip(*(map(text, documents.cells(name)) for name in slow), strict=True)
+        own = dict(zip(documents.message.tolist(), series, strict=True))
+        kept += [(next(counts[it]), messages.offsets[at], messages.values[at]) for at, it in own.items()]
+        kept = sorted(kept)[: len(first)] if len(kept) > 2 * len(first) else kept
+    values = [value for _, _, value in sorted(sorted(kept)[: len(first)], key=itemgetter(1))]
+    return replace(first, values=values or first.values)
 
 
 def most_messages(taste: Sequence[Messages]) -> int:

@@ -2,8 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -15,7 +14,7 @@ import polars as pl
 from monitor.core.errors import MonitorError
 from monitor.core.types import NO_TIME, Batch, Status
 from monitor.records.cells import is_flag, is_missing
-from monitor.records.features import Sample, count_numbers, fold, listed
+from monitor.records.features import Sample, fold, listed
 from monitor.records.files.frames import FrameFields
 from monitor.records.files.numerals import Numerals
 from monitor.records.files.totals import Totals
@@ -39,8 +38,8 @@ class Table:
     labels: Collection[int] = ()
     """The columns that hold words."""
     numerals = Numerals()
-    reopen: Callable[[], AbstractContextManager[Any]] | None = None
-    """Starts a second reading, to settle what the first rows leave open. A pipe has none."""
+    reread: Callable[[Collection[int]], Iterator[pl.DataFrame]] | None = None
+    """Reads some columns from the start, to settle what the first rows leave open. A pipe cannot."""
 
     def __init__(self, name: str, settings: RecordsSettings, sample_rows: int) -> None:
         self.name, self.settings, self.sample_rows = name, settings, sample_rows
@@ -76,9 +75,7 @@ class Table:
             self.sample_every_series()
         if not len(head := self.head):
             raise MonitorError(f"{self.name} has a header and no rows")
-        fields = self._fields(
-            head, {name: self._place(name) for name in text_fields(settings) if name != KAFKA_KEY}
-        )
+        fields = self._fields(head, {name: self._place(name) for name in text_fields(settings)})
         wanted = wanted_rows(fields, settings, len(head))
         sample, names = Sample(int(wanted.sum())), self._names
         if settings.tag:
@@ -90,15 +87,13 @@ class Table:
         columns = {place: self._cells(head[:, place].filter(wanted)) for place in range(len(names))}
         empty = [at for at, cells in columns.items() if self.header[at] and all(map(is_missing, cells))]
         if empty and not settings.features:  # they may go on with numbers, and in a pipe that cannot be known
-            columns |= {} if self.reopen else dict.fromkeys(empty, [0.0] * len(head))
+            columns |= {} if self.reread else dict.fromkeys(empty, [0.0] * len(head))
             for frame in self._look_ahead(empty):
                 for place in empty:
                     columns[place] += self._cells(frame[str(place)].unique(maintain_order=True).head(100))
                 if not (empty := [at for at in empty if all(map(is_missing, columns[at]))]):
                     break
-        sample.cells |= {
-            names[at]: it for at, it in columns.items() if self.header[at] or any(count_numbers(it))
-        }
+        sample.cells |= {names[at]: it for at, it in columns.items() if self.header[at] or any(it)}
         return sample
 
     def _cells(self, column: pl.Series) -> list[Any]:
@@ -109,23 +104,15 @@ class Table:
         pairs = zip(column, values[:, 0].tolist(), strict=True)
         return [cell if value != value or is_flag(cell) else value for cell, value in pairs]
 
-    def _look_ahead(self, places: Collection[int]) -> Iterator[pl.DataFrame]:
-        if self.reopen:
-            with self.reopen() as twin:
-                yield from twin.chunks(places, {}, False)
+    def _look_ahead(self, places: Collection[int]) -> Iterable[pl.DataFrame]:
+        return self.reread(places) if self.reread else ()
 
     def batches(self, settings: RecordsSettings, label: str | None, position: int) -> Iterator[Batch]:
         key = None if settings.key == KAFKA_KEY else settings.key
         mapping = Mapping(settings, key, settings.time, label)
         numbers, texts = mapping.fields()
-        optional = [settings.quality.field] if settings.quality else []
-        if settings.tag:
-            optional += mapping.tags_or_fields()
-        places = {
-            name: self._place(name, required=name not in optional)
-            for name in (*numbers, *texts, *optional)
-            if name != KAFKA_KEY
-        }
+        optional = mapping.tags_or_fields() if settings.tag else []
+        places = {name: self._place(name, name not in optional) for name in (*numbers, *texts, *optional)}
         as_text = {places.get(name) for name in texts + optional}
         types: Types = {places[name]: pl.Float64() for name in numbers if places[name] not in as_text}
         for name in numbers:
@@ -159,12 +146,11 @@ class Table:
             log.info("Lines of %s that are no records: %s.", self.name, "; ".join(passed))
 
     def _fields(self, frame: pl.DataFrame, places: dict[str, int]) -> FrameFields:
+        absent = {name: self.name if name == FILE_NAME else None for name in places if places[name] < 0}
         columns = {
-            name: frame[str(place)]
-            if place >= 0
-            else pl.repeat(self.name if name == FILE_NAME else None, len(frame), dtype=pl.String, eager=True)
-            for name, place in places.items()
+            name: pl.repeat(it, len(frame), dtype=pl.String, eager=True) for name, it in absent.items()
         }
+        columns |= {name: frame[str(place)] for name, place in places.items() if place >= 0}
         # With a column for each sensor, an empty cell is how a table says that nothing was sent.
         return FrameFields(columns, self.numerals, empty_is_absent=not self.settings.tag)
 
@@ -178,7 +164,7 @@ class Table:
                 if places:
                     return places[0]
         quality = self.settings.quality
-        if name == FILE_NAME or not required or (quality and name == quality.field):
+        if name in (FILE_NAME, KAFKA_KEY) or not required or (quality and name == quality.field):
             return -1
         similar = get_close_matches(name, self.header, 1)
         advice = f"Did you mean {similar[0]!r}?" if similar else f"It has {listed(self.header)}."

@@ -58,10 +58,7 @@ class Delimited(Grid):
                 break
         is_short = frame[:, needed - 1].is_null() & bool(needed)
         if len(odd := (frame[PROBLEM].is_not_null() | is_short).arg_true()):
-            widths, is_long = (
-                self._widths(text, odd),
-                frame[PROBLEM][odd].str.contains(r"\S").fill_null(False),
-            )
+            widths, is_long = self._widths(text, odd), frame[odd, PROBLEM].str.contains(r"\S")
             problem = pl.format(f"the header has {width} cells, and the row has {{}}", widths)
             frame[odd, PROBLEM] = pl.select(pl.when(is_long | (widths < needed)).then(problem))[:, 0]
         return frame
@@ -92,10 +89,8 @@ class Delimited(Grid):
                 lines = cell.sub(_requoted, text).split("\n")[:-1]
                 unclosed = [at for at, line in enumerate(lines) if line.count('"') % 2]
                 # The next piece may close a quote that opens near the end of this one.
-                late = [
-                    at for at in unclosed if piece is not None and at >= len(lines) - _MOST_LINES_IN_A_CELL
-                ]
-                end = min(late, default=len(lines))
+                near = len(lines) - _MOST_LINES_IN_A_CELL * (piece is not None)
+                end = next((at for at in unclosed if at >= near), len(lines))
                 held = "\n".join([*lines[end:], ""])
                 for at in unclosed:
                     lines[at] = f"{UNREADABLE}a quote is never closed"
@@ -135,16 +130,13 @@ def _find_delimiter(lines: list[str]) -> str:
     """Return the one that finds the most values in the last rows. `csv.Sniffer` trips on any preamble."""
 
     def values(delimiter: str) -> int:
-        cells = (
-            cell for line in _last_rows(lines) for cell in re.findall(f" *{_QUOTED}|[^{delimiter}]+", line)
-        )
+        cells = re.findall(f" *{_QUOTED}|[^\n{delimiter}]+", "\n".join(_last_rows(lines)))
         return sum(bool(re.match(VALUE, cell.strip('" \0'))) for cell in cells)
 
     def is_in_the_names(delimiter: str) -> bool:
-        return any(delimiter in line for line in filter(_LETTER.search, lines)) or not any(
-            map(_LETTER.search, lines)
-        )
+        return any(delimiter in line and _LETTER.search(line) for line in lines)
 
-    found = [each for each in "\t;|," if _usual_count(lines, each) and is_in_the_names(each)]
+    has_names = any(map(_LETTER.search, lines))
+    found = [it for it in "\t;|," if _usual_count(lines, it) and (not has_names or is_in_the_names(it))]
     # A table of one column has no semicolon, and there a comma is decimal.
     return max(found or "; ", key=values)

@@ -98,30 +98,29 @@ class Input(ExitStack):
 
     def _from_a_pipe(self) -> Iterator[bytes]:
         """Yield what has come within a short time, which after the first block may be nothing."""
-        blocks: Queue[bytes | Exception | None] = Queue(CHUNK >> 16)
+        blocks: Queue[bytes] = Queue(CHUNK >> 16)
+        failures: list[MonitorError] = []
 
         def read() -> None:
             try:
                 with self._raw, self._reading():
                     while block := self._stream.read1(1 << 16):
                         blocks.put(block)
-                blocks.put(None)
             except MonitorError as error:
-                blocks.put(error)
+                failures.append(error)
+            blocks.put(b"")
 
         Thread(target=read, daemon=True).start()
         got = [blocks.get()]
-        while True:
+        while b"" not in got:
             deadline = time.monotonic() + _PIPE_PATIENCE
             with suppress(Empty):
-                while len(got) < blocks.maxsize and all(isinstance(last, bytes) for last in got[-1:]):
+                while len(got) < blocks.maxsize and b"" not in got[-1:]:
                     got.append(blocks.get(timeout=max(deadline - time.monotonic(), 0)))
-            yield b"".join(block for block in got if isinstance(block, bytes))
-            if got and not isinstance(got[-1], bytes):
-                if got[-1]:
-                    raise got[-1]
-                return
-            got = []
+            yield b"".join(got)
+            got = [block for block in got if not block]
+        if failures:
+            raise failures[0]
 
 
 def whole_lines(pieces: Iterable[str], longest: int) -> Iterator[str]:

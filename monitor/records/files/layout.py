@@ -17,10 +17,8 @@ from monitor.records.features import fold
 from monitor.records.files.numerals import NUMERAL, UNIT
 
 _BLANK, _WORD, _NUMBER, _QUANTITY, _TIME = range(5)
-_A_TIME = (
-    r"([A-Za-z]{3,9}[,.]? ){0,2}([0-9]{1,4}[-/. ]([0-9]{1,2}|[A-Za-z]{3,9})[-/. ,]+|[0-9]{1,2}(:|, ))[0-9]{2}"
-)
-_A_TIME = f"({_A_TIME}|[0-9]{{8}}T[0-9]{{4}})"
+_A_DATE = "[0-9]{1,4}[-/. ]([0-9]{1,2}|[A-Za-z]{3,9})[-/. ,]+"
+_A_TIME = "([A-Za-z]{3,9}[,.]? ){0,2}(" + _A_DATE + "|[0-9]{1,2}(:|, )|[0-9]{8}T)[0-9]{2}"
 VALUE = rf"^ *({NUMERAL}({UNIT})? *$|{_A_TIME})"
 """A cell that holds a number or a time."""
 UNREADABLE = "\0"
@@ -30,10 +28,8 @@ _OPTION = "records.file.header_line (--header-line)"
 
 
 class TableLayout:
-    def __init__(
-        self, rows: pl.DataFrame, name: str, starts_with_names: bool, wanted: Collection[str]
-    ) -> None:
-        """`wanted` are the names that the settings use."""
+    def __init__(self, rows: pl.DataFrame, name: str, is_named: bool, wanted: Collection[str]) -> None:
+        """`is_named` says that the first row has the names. `wanted` are those that the settings use."""
         cells = pl.concat(rows.get_columns()).str.strip_chars().fill_null("")
         self._cells = cells.to_numpy().reshape(rows.width, -1).T
         if not self._cells.any():
@@ -42,7 +38,7 @@ class TableLayout:
         self._usual = usual = _usual_kinds(kinds)
         self._fits = ((kinds == usual) & (usual > _WORD)).sum(axis=1)
         self._differs = (kinds != usual) & (kinds > _BLANK) & (usual > _WORD)
-        self.header_row = 0 if starts_with_names else self._find_names(name, set(map(fold, wanted)))
+        self.header_row = 0 if is_named else self._find_names(name, set(map(fold, wanted)))
         self.first_record = self._find_records()
         names = self._cells[self.header_row]
         width = np.flatnonzero(names.astype(bool) | (usual > _BLANK)).max(initial=0) + 1
@@ -68,15 +64,9 @@ class TableLayout:
         least = max(0.75 * max(counts.values(), default=0), 0.5 * np.count_nonzero(usual))
         choices = [at for at, count in counts.items() if count >= least]
         if not choices or is_data[top]:
-            advice = (
-                f"If line {choices[0] + 1} has the names"
-                if choices
-                else "Add a line of names or, if it has one"
-            )
             first = show(" ".join(cells[top]).strip())
-            raise MonitorError(
-                f"{name} seems to have no header: it starts with {first}. {advice}, set {_OPTION}"
-            )
+            advice = f"If line {choices[0] + 1} has the names" if choices else "Add one or, if it has one"
+            raise MonitorError(f"{name} has no header above {first}. {advice}, set {_OPTION}")
         end = choices[0] + np.append(is_data[choices[0] :], True).argmax()
         paragraph = np.cumsum(~is_wordy)
         ranks = {
@@ -94,9 +84,7 @@ class TableLayout:
         best = max(ranks.values())
         at, *rivals = (each for each in ranks if ranks[each] == best)
         if rivals and not _are_units(cells[rivals[0], usual > _WORD]):
-            raise MonitorError(
-                f"{name}: the names could be on line {at + 1} or {rivals[0] + 1}. Set {_OPTION}"
-            )
+            raise MonitorError(f"{name} has its names on line {at + 1} or {rivals[0] + 1}. Set {_OPTION}")
         return at
 
     def _find_records(self) -> int:

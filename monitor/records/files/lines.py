@@ -46,7 +46,7 @@ class Lines:
         head: str,
         rest: Iterator[str],
     ) -> None:
-        self.name, self._form = name, form
+        self.name, self.format = name, form
         self._settings = self._for_a_file(settings)
         self._key = name.encode(errors="backslashreplace") if settings.key == FILE_NAME else None
         longest, pieces = settings.limits.payload_bytes, chain([head], rest)
@@ -60,7 +60,7 @@ class Lines:
 
     def _for_a_file(self, settings: RecordsSettings) -> RecordsSettings:
         key = KAFKA_KEY if settings.key == FILE_NAME else settings.key
-        return settings.model_copy(update={"format": self._form, "registry": None, "key": key})
+        return settings.model_copy(update={"format": self.format, "registry": None, "key": key})
 
     def _messages(self, payloads: list[bytes], position: int) -> Messages:
         count = len(payloads)
@@ -76,11 +76,13 @@ class Lines:
     def batches(self, settings: RecordsSettings, label: str | None, position: int) -> Iterator[Batch]:
         decoder = Decoder(self._for_a_file(settings), label)
         decoder.study(self.sample_messages, self.name)
+        return map(decoder.decode, self.messages(position))
+
+    def messages(self, position: int = 0) -> Iterator[Messages]:
         for payloads in self._groups:
             for start in range(0, len(payloads), _MESSAGES_IN_A_BATCH):
-                messages = self._messages(payloads[start : start + _MESSAGES_IN_A_BATCH], position)
+                yield (messages := self._messages(payloads[start : start + _MESSAGES_IN_A_BATCH], position))
                 position += len(messages)
-                yield decoder.decode(messages)
 
 
 def _payloads(lines: bytes) -> list[bytes]:

@@ -28,20 +28,14 @@ def by_time(batches: Iterable[Batch]) -> Iterator[Batch]:
                 batch = batch.take(batch.status == 0)
             arrays = batch.arrays()
             sent = ~arrays.pop("unsent")
-            arrays |= {
-                "values": batch.values[sent],
-                "sent": np.packbits(sent, axis=1),
-                "cells": sent.sum(axis=1),
-            }
+            arrays.update(values=batch.values[sent], sent=np.packbits(sent, axis=1), cells=sent.sum(axis=1))
             for name, numbers, names in (("key", keys, batch.keys), ("mode", modes, batch.modes)):
                 if name in arrays:
                     arrays[name] = np.array([*map(numbers.__getitem__, names), -1], np.int32)[arrays[name]]
             for name, array in arrays.items():
                 files[name].write(np.ascontiguousarray(array).data if array.size else b"")
                 types[name] = np.dtype((array.dtype, array.shape[1:]))
-        stored: dict[str, Any] = {
-            name: np.memmap(file, types[name]) for name, file in files.items() if file.tell()
-        }
+        stored: Any = {name: np.memmap(file, types[name]) for name, file in files.items() if file.tell()}
         if not stored:
             return
         values, cells, sent = stored.pop("values", np.empty(0)), stored.pop("cells"), stored.pop("sent")

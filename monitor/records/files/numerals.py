@@ -98,10 +98,9 @@ def find_units(column: pl.Series, name: str) -> dict[str, str]:
     if len(found) > 0.9 * len(cells):  # beside bare numbers, the K of 1.2 K may be a thousand
         for unit, _ in Counter(found.str.strip_chars()).most_common(None if "value" in name.lower() else 1):
             prefix = unit[0] if unit[0] in _PREFIXES and len(unit) > 1 else ""
-            powers = {
-                each + unit.removeprefix(prefix): it - _PREFIXES[prefix] for each, it in _PREFIXES.items()
-            }
-            units = {each: f"e{power}" if power else "" for each, power in powers.items()} | units
+            for each, power in _PREFIXES.items():
+                exponent = f"e{power - _PREFIXES[prefix]}" * (each != prefix)
+                units.setdefault(each + unit.removeprefix(prefix), exponent)
     return units
 
 

@@ -20,13 +20,8 @@ def _leaves(name: str, column: pl.Expr, kind: object) -> Iterator[tuple[str, pl.
             yield from _leaves(f"{name}.{member.name}", column.struct.field(member.name), member.dtype)
     elif kind in (pl.Categorical, pl.Enum, pl.String, pl.Binary):
         # A tiny file can repeat a long text in every row. Polars shares its bytes, and Python would not.
-        size = (
-            column.bin.size()
-            if kind == pl.Binary
-            else column.str.len_bytes()
-            if kind == pl.String
-            else column.cat.len_bytes()
-        )
+        texts = column.str if kind == pl.String else column.cat
+        size = column.bin.size() if kind == pl.Binary else texts.len_bytes()
         text = pl.when(size <= _LONGEST_TEXT).then(column)
         yield name, text if kind == pl.Binary else text.cast(pl.String)
     elif kind == pl.Duration:

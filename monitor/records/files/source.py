@@ -1,10 +1,13 @@
 """Files as one stream of batches. What kind each file is, its content says."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
+from typing import cast
+
+import polars as pl
 
 from monitor.core.errors import MonitorError
 from monitor.core.types import Batch
@@ -49,12 +52,9 @@ class FileSource(ExitStack):
     @cached_property
     def settings(self) -> RecordsSettings:
         """The given settings, with features."""
-        given = self._given
-        return (
-            given
-            if given.features
-            else given.with_features(choose_among(self.reader.sample, given, self._label))
-        )
+        if (given := self._given).features:
+            return given
+        return given.with_features(choose_among(self.reader.sample, given, self._label))
 
     @property
     def progress(self) -> float | None:
@@ -87,13 +87,12 @@ class FileSource(ExitStack):
         self._input = self._current.enter_context(Input(path))
         self.reader = _reader_for(self._input, self._given, self._sample_rows)
         if self._input.can_reopen and isinstance(self.reader, Table):
-            self.reader.reopen = lambda: _opened(path, self._given, self._sample_rows)
+            self.reader.reread = partial(self._reread, path)
 
-
-@contextmanager
-def _opened(path: Path, settings: RecordsSettings, sample_rows: int) -> Iterator[Table | Lines]:
-    with Input(path) as source:
-        yield _reader_for(source, settings, sample_rows)
+    def _reread(self, path: Path, places: Collection[int]) -> Iterator[pl.DataFrame]:
+        with Input(path) as source:
+            twin = cast(Table, _reader_for(source, self._given, self._sample_rows))
+            yield from twin.chunks(places, {}, False)
 
 
 def _reader_for(source: Input, settings: RecordsSettings, sample_rows: int) -> Table | Lines:
@@ -105,8 +104,8 @@ def _reader_for(source: Input, settings: RecordsSettings, sample_rows: int) -> T
 
         return Workbook(source, settings, sample_rows)
     pieces, above = source.texts(options.encoding), options.header_line or 0
-    wanted = sample_rows + above
-    head = read_head(source, pieces, wanted, above + (2 if settings.features else _LINES_FROM_A_SLOW_PIPE))
+    fewest = 2 if settings.features else _LINES_FROM_A_SLOW_PIPE
+    head = read_head(source, pieces, above + sample_rows, above + fewest)
     if not head.strip():
         raise MonitorError(f"{source.name} is empty")
     if form := payload_format(head, settings.format):
