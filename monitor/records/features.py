@@ -132,7 +132,7 @@ def choose_among(sample: Sample, settings: RecordsSettings, label: str | None = 
             + (f"Left out: {reasons}. " if reasons else "If each holds a list of rows, set records.rows. ")
             + "Name the fields to watch in records.features (--features)."
         )
-    chosen.sort(key=_natural_order)
+    chosen.sort(key=natural_order)
     settings.with_features(chosen)
     log.info("Features: %s.", listed(chosen, len(chosen)))
     if reasons:
@@ -154,5 +154,5 @@ def _matching(pattern: str, names: list[str]) -> list[str]:
     return [name for name in names if fnmatchcase(fold(name), wanted) or name.startswith(f"{pattern}.")]
 
 
-def _natural_order(name: str) -> tuple[str, str]:
+def natural_order(name: str) -> tuple[str, str]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), fold(name)), name

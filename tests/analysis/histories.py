@@ -4,6 +4,7 @@ import csv
 import json
 import uuid
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 from kafka import KafkaAdminClient, KafkaProducer
@@ -35,6 +36,12 @@ def backtest_of(batch, rows=5000, budget=None, compare=False, report=False, **de
     history = History("a history", RecordsSettings(features=batch.columns), cut(batch, rows), label)
     settings = FileSettings(detector=DetectorSettings(**detector))
     return run_backtest(history, settings, Extras(budget, compare, report))
+
+
+def by_name(batch):
+    """Put the columns in the order in which `init` lists features."""
+    values = np.ascontiguousarray(batch.values[:, np.argsort(batch.columns)])
+    return replace(batch, columns=tuple(sorted(batch.columns)), values=values)
 
 
 def write_columns(path, **columns):

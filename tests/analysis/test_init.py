@@ -16,7 +16,7 @@ from monitor.config.section import Section
 from monitor.config.settings import load_settings
 from monitor.core.errors import MonitorError
 from monitor.simulate import FEATURES, Fleet
-from tests.analysis.histories import backtest_of, command, figures, write_columns, write_fleet
+from tests.analysis.histories import backtest_of, by_name, command, figures, write_columns, write_fleet
 
 ROWS = 4000
 TIMES = 1_767_225_600 + np.arange(ROWS)
@@ -42,10 +42,10 @@ def test_the_demo_fleets_unedited_config_equals_a_direct_replay_and_catches_over
     command("init", write_fleet(DATA, fleet := Fleet(pumps=4).take(2600)))
     settings = load_settings(CONFIG)
     records = settings.records
-    assert (records.key, records.time, records.features) == ("pump", "time", FEATURES)
+    assert (records.key, records.time, records.features) == ("pump", "time", tuple(sorted(FEATURES)))
     assert not (records.mode or records.derive or settings.kafka.partitioned_by_key)
     quality = figures(DATA, "--config", CONFIG, "--label", "fault")["quality"]
-    assert quality == asdict(backtest_of(fleet).summary.quality)
+    assert quality == asdict(backtest_of(by_name(fleet)).summary.quality)
     assert quality["caught"] > quality["faults"] / 2
 
 
@@ -67,7 +67,7 @@ def test_each_kind_of_column_gets_its_use(random):
         errors=np.where(random.random(ROWS) < 0.01, 3, 0),
         spare=[""] * ROWS,
     )
-    assert records.features == ("flow", "energy kWh_rate", "vane", "dust", "errors")
+    assert records.features == ("dust", "energy kWh_rate", "errors", "flow", "vane")
     assert records.derive == {"energy kWh_rate": "rate(`energy kWh`)", "vane": "angle(vane)"}
     assert (records.key, records.mode) == (None, None)
     roles = {"n": "id", "uptime": "id", "message": "id", "firmware": "constant", "door": "flag"}
@@ -110,7 +110,7 @@ def test_a_shift_that_does_not_recur_is_only_proposed_as_a_mode(random):
 def test_a_named_label_and_its_faults_are_left_out(random):
     on, sensors = duty_cycle(random)
     records, printed = init("--label", "y", **sensors, y=(~on).astype(int))
-    assert (records.features, records.mode) == (("flow", "amps"), None)
+    assert (records.features, records.mode) == (("amps", "flow"), None)
     assert line_of(printed, "y").startswith("y label")
 
 
@@ -366,7 +366,7 @@ def test_names_stay_text_in_the_config(random, monkeypatch):
     monkeypatch.setenv("SECRET", "leaked")
     names = ["${SECRET}", "$${x}", "a: b # c", "null", "°C", 'say "hi"', "*x", "${file:/nowhere}"]
     records, _ = init(**{name: random.normal(size=50) for name in names})
-    assert records.features == tuple(names)
+    assert sorted(records.features) == sorted(names)
 
 
 class Names(Section):

@@ -10,7 +10,7 @@ from kafka import KafkaAdminClient
 from monitor.config.settings import load_settings
 from monitor.core.errors import MonitorError
 from monitor.simulate import FEATURES, Fleet, json_messages
-from tests.analysis.histories import backtest_of, command, figures, fill_topic
+from tests.analysis.histories import backtest_of, by_name, command, figures, fill_topic
 
 CONFIG = Path("monitor.yaml")
 
@@ -40,7 +40,7 @@ def init(bootstrap, topic):
 
 
 def assert_same_verdicts(found, batch):
-    expected = backtest_of(batch).summary
+    expected = backtest_of(by_name(batch)).summary
     assert expected.incidents > 0
     assert [(each["key"], each["outliers"], each["incidents"], each["peak"]) for each in found["keys"]] == [
         (each.key, each.outliers, each.incidents, each.peak) for each in expected.keys
@@ -49,7 +49,8 @@ def assert_same_verdicts(found, batch):
 
 def test_a_keyed_topic_gives_a_config_whose_backtest_leaves_no_trace(bootstrap, keyed, fleet):
     settings, printed = init(bootstrap, keyed)
-    assert (settings.records.key, settings.records.time, settings.records.features) == (None, "ts", FEATURES)
+    assert (settings.records.key, settings.records.time) == (None, "ts")
+    assert list(settings.records.features) == sorted(FEATURES)
     assert "records, partitioned by the key" in printed
     assert_same_verdicts(figures("--config", CONFIG), fleet)
     with closing(KafkaAdminClient(bootstrap_servers=bootstrap)) as admin:

@@ -97,7 +97,7 @@ def _records(profile: Profile, given: dict[str, Any]) -> Iterator[Entry]:
             yield _entry(name, known.pop(name), "records.")
     if "features" not in given:
         known.pop("features")
-        yield Entry("features", inside=list(_features(profile, given)))
+        yield Entry("features", inside=list(_features(profile)))
 
     derive = _entry("derive", profile.found.get("derive", {}) | known.get("derive", {}))
     known.pop("derive", None)
@@ -117,10 +117,8 @@ def _records(profile: Profile, given: dict[str, Any]) -> Iterator[Entry]:
         yield _entry(name, value, "records.")
 
 
-def _features(profile: Profile, given: dict[str, Any]) -> Iterator[Entry]:
-    named = [finding.feature for finding in profile.findings if finding.is_feature]
-    yield from (Entry(None, name) for name in named)
-    yield from (Entry(None, name) for name in given.get("derive", {}) if name not in named)
+def _features(profile: Profile) -> Iterator[Entry]:
+    yield from (Entry(None, name) for name in profile.found["features"])
     for finding in profile.findings:
         if not finding.is_feature and finding.span:
             yield Entry(None, finding.name, f"left out: {finding.role}", active=False)

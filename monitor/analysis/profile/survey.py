@@ -15,7 +15,7 @@ from monitor.analysis.profile.table import Column, Table, combined, determines
 from monitor.analysis.terminal import counted, percent, short
 from monitor.core.errors import MonitorError
 from monitor.core.types import MAX_FEATURES, NO_TIME, Batch
-from monitor.records.features import listed, not_ignored
+from monitor.records.features import listed, natural_order, not_ignored
 from monitor.records.fields import factorize
 from monitor.records.mapping import compose
 from monitor.records.rows import RowBuilder
@@ -167,7 +167,8 @@ def _choose_features(layout: RecordLayout, findings: list[Finding], source: str)
     if layout.given.features:
         return
     watched = [finding for finding in findings if finding.is_feature]
-    names = list(dict.fromkeys([*(finding.feature for finding in watched), *layout.given.derive]))
+    # The order is that of a run without a config, so the order of the columns changes no score.
+    names = sorted({*(finding.feature for finding in watched), *layout.given.derive}, key=natural_order)
     _check_count(names, source, findings)
     layout.found["features"] = names
     layout.questions += [f"{short(it.name)!r} is watched, and {it.doubt}." for it in watched if it.doubt]
