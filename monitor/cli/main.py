@@ -1,5 +1,6 @@
 """The `outlier-monitor` command."""
 
+import io
 import os
 import signal
 import sys
@@ -44,6 +45,8 @@ app.add_typer(ctl.app, name="ctl")
 def main() -> None:
     # Unwind as for Ctrl-C, so that no draft of a file stays behind. The service sets its own handler.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of some key
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
             app(prog_name="outlier-monitor")

@@ -1,5 +1,6 @@
 """A write that fails or is interrupted leaves no half file, and no traceback."""
 
+import os
 import resource
 import signal
 import subprocess
@@ -33,6 +34,12 @@ def test_a_full_disk_leaves_everything_as_it_was(tmp_path, words):
     assert "Traceback" not in done.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "old", "printed"]
     assert (tmp_path / "old").read_text() == "old"
+
+
+def test_a_terminal_that_lacks_a_letter_gets_an_escape(tmp_path):
+    (tmp_path / "in.csv").write_text(ROWS.replace("a", "ä"), encoding="utf-8")
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert b"\\xe4" in subprocess.check_output([*COMMAND, "init", "in.csv"], cwd=tmp_path, env=environment)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

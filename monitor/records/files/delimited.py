@@ -79,7 +79,8 @@ class Delimited(Grid):
         cell = re.compile(rf'(?<![^\n{d}]) *+(?:{quoted}|({bare})|"(.*))')
         for piece in chain(pieces, [None]):
             # Loggers pad with NUL, and leave runs of it after a power cut.
-            text, held = held + (piece or "").replace("\0", ""), ""
+            text, held = held + (piece or ""), ""
+            text = text.replace("\0", "") if "\0" in text else text  # the search alone is much faster
             if (end := text.find("\n")) > longest:
                 text = f"{UNREADABLE}the line is longer than records.limits.payload_bytes{text[end:]}"
             if self._delimiter == " ":

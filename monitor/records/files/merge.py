@@ -42,9 +42,9 @@ def by_time(batches: Iterable[Batch]) -> Iterator[Batch]:
         ends, width = np.cumsum(cells), len(batch.columns)
         order, step = np.argsort(stored["time"], kind="stable"), _CELLS_IN_A_BATCH // width
         for rows in np.split(order, range(step, len(order), step)):
-            arrays = {name: np.asarray(array[rows]) for name, array in stored.items()}
+            arrays = {name: np.asarray(array.take(rows)) for name, array in stored.items()}
             arrays["unsent"] = ~np.unpackbits(sent[rows], axis=1, count=width).view(bool)
             arrays["values"] = np.full((len(rows), width), np.nan)
             places = np.repeat(ends[rows] - np.cumsum(cells[rows]), cells[rows])
-            arrays["values"][~arrays["unsent"]] = values[places + np.arange(len(places))]
+            arrays["values"][~arrays["unsent"]] = values.take(places + np.arange(len(places)))
             yield replace(batch, keys=list(keys), modes=list(modes), rejections=[], **arrays)  # type: ignore[arg-type]
