@@ -55,9 +55,14 @@ class Console:
     def export(self, file: Path) -> None:
         if file.exists():
             raise MonitorError(f"{file} exists. Name a new file")
-        archive = self._remote.export_models()
+        archive, stale = self._remote.export_models()
         write_archive(file, archive)
         print(f"Wrote the models of {len(archive.keys)} keys to {file}.")
+        if stale:
+            print(
+                f"Those of partitions {stale} lack up to 15 minutes of learning, because their worker "
+                "neither stopped cleanly nor answers. To get it all, start the monitor and export again."
+            )
 
     def import_models(self, file: Path) -> None:
         archive = read_archive(file)

@@ -30,6 +30,7 @@ class Reset(StrEnum):
     offsets = "offsets"
     models = "models"
     damaged = "damaged"
+    route = "route"
 
 
 def _console(config: Path, timeout: float) -> "Console":
@@ -97,9 +98,9 @@ def mute(
 
 
 @app.command()
-def export(file: Path, config: Config) -> None:
+def export(file: Path, config: Config, timeout: Timeout = 30) -> None:
     """Write every model to a new file. Works on a stopped monitor too."""
-    _console(config, 30).export(file)
+    _console(config, timeout).export(file)
 
 
 @app.command("import")
@@ -113,11 +114,13 @@ def reset(what: Reset, config: Config, timeout: Timeout = 10) -> None:
     """Settle what stopped the monitor.
 
     offsets: keep the models and go on from the group's offsets. models: drop every model and resolve open
-    incidents. damaged: drop only the snapshots that cannot be read.
+    incidents. damaged: drop only the snapshots that cannot be read. route: score each key where it arrives
+    again, after partitions were added.
     """
     verbs: dict[Reset, Verb] = {
         Reset.offsets: "reset offsets",
         Reset.models: "reset models",
         Reset.damaged: "reset damaged",
+        Reset.route: "reset route",
     }
     _console(config, timeout).reset(verbs[what])

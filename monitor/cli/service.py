@@ -17,7 +17,8 @@ from monitor.config.settings import Settings, load_settings
 from monitor.core.errors import MonitorError
 from monitor.export.registry import StatusRegistry
 from monitor.export.server import serve
-from monitor.stream.runtime.worker import Worker, open_context
+from monitor.stream.runtime.context import open_context
+from monitor.stream.runtime.worker import Worker
 
 log = logging.getLogger(__name__)
 

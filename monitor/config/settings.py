@@ -1,9 +1,10 @@
 """The whole config, put together from the sections that each folder declares."""
 
 from pathlib import Path
-from typing import Literal, Self, overload
+from typing import Any, Literal, Self, overload
 
-from pydantic import Field, model_validator
+import msgspec
+from pydantic import Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
 from monitor.config.file import read_config
 from monitor.config.section import Section
@@ -32,6 +33,9 @@ class FileSettings(Section):
         return self
 
 
+_SCORING = [name for name in FileSettings.model_fields if name not in ("name", "keys")]
+
+
 class Settings(FileSettings):
     name: KafkaName = Field(...)
     """Has no default here: two monitors of one name would share a group and a state topic."""
@@ -40,6 +44,46 @@ class Settings(FileSettings):
     alerts: AlertsSettings = Field(default_factory=AlertsSettings)
     http: HttpSettings = Field(default_factory=HttpSettings)
     notify: NotifySettings = Field(default_factory=NotifySettings)
+
+    _scoring: bytes = PrivateAttr(b"")
+
+    @property
+    def allows_direct(self) -> bool:
+        """Whether each key's records can be expected in one partition."""
+        return self.records.key_is_kafka_key or self.kafka.partitioned_by_key
+
+    @property
+    def scoring(self) -> bytes:
+        """The sections that decide what becomes of a record, as they were written, without the registry's."""
+        return self._scoring
+
+    def with_scoring(self, scoring: bytes) -> Self:
+        """Return these settings with an earlier `scoring`, or as they are if that is no longer valid."""
+        if scoring == self._scoring:
+            return self
+        try:
+            given = msgspec.json.decode(scoring, type=dict[str, Any])
+            if given.get("records", {}).get("format") == "registry":
+                given["records"]["registry"] = self.records.registry
+            earlier = FileSettings.model_validate(given)
+        except ValueError:
+            return self
+        settings = self.model_copy(update={name: getattr(earlier, name) for name in _SCORING})
+        settings._scoring = scoring
+        return settings
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_scoring(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        settings = validate(given)
+        if isinstance(given, dict):
+            sections = {name: given[name] for name in _SCORING if name in given}
+            plain = msgspec.to_builtins(
+                sections, enc_hook=lambda it: it.model_dump(mode="json", exclude_unset=True)
+            )
+            plain.get("records", {}).pop("registry", None)  # It holds a password.
+            settings._scoring = msgspec.json.encode(plain)
+        return settings
 
     @property
     def topics(self) -> Topics:

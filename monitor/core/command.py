@@ -16,6 +16,8 @@ Verb = Literal[
     "unmute",
     "forget",
     "import",
+    "checkpoint",
+    "reset route",
     "reset offsets",
     "reset models",
     "reset damaged",
@@ -37,3 +39,8 @@ class Command(msgspec.Struct, omit_defaults=True):
     @property
     def is_reset(self) -> bool:
         return self.verb.startswith("reset")
+
+    @property
+    def is_for_restore(self) -> bool:
+        """Whether it is applied where a partition is restored."""
+        return self.is_reset and self.verb != "reset route"

@@ -166,6 +166,10 @@ class Batch:
         taken: dict[str, Any] = {name: array[rows] for name, array in self.arrays().items()}
         return replace(self, rejections=[], **taken)
 
+    def keys_to_score(self) -> set[str]:
+        """Return the keys that have a row that is fit to score."""
+        return {self.keys[code] for code in np.unique(self.key[self.status == Status.SCORED]).tolist()}
+
     def reject(self, rows: NDArray[Any], status: Status, detail: str) -> None:
         """Refuse the given rows, all for one cause."""
         self.status[rows] = status
@@ -262,3 +266,5 @@ class Result:
 
     batch: Batch
     scores: Scores
+    admitted: Sequence[str] = ()
+    """Keys whose rows were scored only because there was room for them."""

@@ -7,6 +7,7 @@ so a key is admitted, stored, restored and forgotten whole.
 from collections import defaultdict
 from collections.abc import KeysView, Mapping
 from dataclasses import replace
+from itertools import islice
 
 from monitor.core.errors import DamagedError, MonitorError
 from monitor.core.types import NO_TIME, Alert, Batch, Result
@@ -61,7 +62,14 @@ class Pipeline:
         back_from_silence = [] if now is None else self._heartbeats.hear(batch, slots, now)
         result = self._score(self._rows.build(batch))
         result.scores.alerts[:0] = back_from_silence
+        result.admitted = newcomers
         return result
+
+    def replay(self, batch: Batch, now: int) -> list[Alert]:
+        """Process records that were read before, by `now` at the latest."""
+        alerts = self.process(batch, now).scores.alerts
+        self._heartbeats.stop_listening()
+        return alerts
 
     def finish(self) -> Result:
         """Score all half-built rows, at the end of the input."""
@@ -184,6 +192,9 @@ class Pipeline:
     @property
     def keys(self) -> KeysView[str]:
         return self._registry.slots.of.keys()
+
+    def newest_keys(self, count: int) -> list[str]:
+        return list(islice(reversed(self._registry.slots.of), count))
 
     @property
     def max_keys(self) -> int:

@@ -81,6 +81,10 @@ class Heartbeats:
         heard = [batch.keys[code] for code in np.unique(batch.key[slot_of_row >= 0]).tolist()]
         return [alert for key in heard for alert in self._resolve(key, now, "recovered")]
 
+    def stop_listening(self) -> None:
+        """Do not take the time until the next record for a gap in a key's records."""
+        self._listening_since = 0
+
     def excuse(self, outage: int, now: int) -> None:
         """Let keys start afresh after the topic's silence. Once only, or a dead key could hide for good."""
         heartbeats = self._in_use()

@@ -8,7 +8,7 @@ import numpy as np
 from monitor.state import format1
 from monitor.state.arrays import Arrays, Named
 from monitor.state.detector import DetectorState, OpenAlert
-from monitor.state.schema import Controls, KeySnapshot, PartitionRecord, Shape
+from monitor.state.schema import Controls, KeySnapshot, PartitionRecord, Route, Shape
 
 
 def key_from_format_1(body: memoryview, shape: Shape) -> KeySnapshot:
@@ -43,16 +43,20 @@ def _with_triangles(arrays: Named) -> Arrays:
     )
 
 
-def partition_from_format_1(body: memoryview) -> PartitionRecord:
+def partition_from_format_1(body: memoryview, partition: int) -> PartitionRecord:
+    """Each partition passed on its own input then, so all start as stopped, to get a new route."""
     old = msgspec.msgpack.decode(body, type=format1.Partition)
+    key_source = old.routing.removesuffix(", repartitioned")
     return PartitionRecord(
         shape=msgspec.convert(old.shape, Shape),
         topic=old.topic,
         topic_id=old.topic_id,
-        partitions=old.partitions,
-        routing=old.routing,
-        offset=old.offset,
+        key_source=key_source,
+        route=Route(0, old.partitions, is_merged=key_source != old.routing),
+        phase="stopped",
+        inputs={partition: old.offset},
         repartition_offset=old.repartition_offset,
+        has_rows_waiting=True,
         topic_heartbeat=_heartbeat(old.topic_pulse),
         last_outage=old.last_outage,
         commands=old.commands,

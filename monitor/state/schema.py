@@ -2,7 +2,7 @@
 
 import hashlib
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -49,25 +49,64 @@ class KeySnapshot(msgspec.Struct, omit_defaults=True, tag="key"):
     """Half-built rows and the memory of transforms, as `RowBuilder.dump` writes them."""
     heartbeat: dict[str, int] = {}
     controls: Controls | None = None
+    epoch: int = 0
+    offset: int = 0
+    """In a state topic: the key has seen all records before this one, if `epoch` is still its partition's."""
 
 
-class PartitionRecord(msgspec.Struct, tag="partition"):
-    """What one partition's snapshots belong to, and how far into the input they reach."""
+class Route(msgspec.Struct, frozen=True):
+    """How records reach the partition that holds their key. All partitions change it together."""
+
+    id: int
+    partitions: int
+    is_merged: bool
+    """Whether all rows go through the repartition topic. If not, each is scored where it arrives."""
+
+
+Phase = Literal["running", "stopped", "sealed"]
+"""A stopped partition reads no input. A sealed one has also scored all its rows, and awaits a new route."""
+
+
+class PartitionRecord(msgspec.Struct, omit_defaults=True, tag="partition"):
+    """What one partition's snapshots belong to, and how far into the input its output reaches."""
 
     shape: Shape
     topic: str
     topic_id: str
-    partitions: int
-    routing: str
-    """Where keys come from, which decides the partition that holds each."""
-    offset: int
-    """The next input record."""
-    repartition_offset: int
-    topic_heartbeat: dict[str, int]
-    last_outage: tuple[int, int]
+    key_source: str
+    route: Route
+    phase: Phase = "running"
+    allows_direct: bool = True
+    """Whether the config expected each key to arrive in one partition."""
+    is_spread: bool = False
+    """Whether some key does not, or may not since partitions were added."""
+    inputs: dict[int, int] = {}
+    """The next record of each input partition that it reads."""
+    repartition_offset: int = 0
+    has_rows_waiting: bool = False
+    """Format 1 sent records with no key through the repartition topic, on the direct route too."""
+    epoch: int = 0
+    """Changes whenever the offsets in the snapshots lose their meaning."""
+    replay_from: int | None = None
+    """The first offset that some snapshot lacks."""
+    settings: bytes = b""
+    """Those under which the records from `replay_from` on were scored, as `Settings.scoring` has them."""
+    committed_at: int = 0
+    history_until: int = 0
+    """The time of the monitor's first start, until all before it has been read."""
+    topic_heartbeat: dict[str, int] = {}
+    last_outage: tuple[int, int] = (0, 0)
     """How long the whole topic was last silent, and when it came back."""
-    commands: dict[str, int]
+    commands: dict[str, int] = {}
     """The ids of applied commands, each with the time after which it can no longer arrive."""
+
+    @property
+    def reads_repartition(self) -> bool:
+        return self.route.is_merged or self.has_rows_waiting
+
+    def offset(self, partition: int) -> int:
+        """Return the next offset to score, in the input or on the merged route in the repartition topic."""
+        return self.repartition_offset if self.route.is_merged else self.inputs[partition]
 
 
 class Archive(msgspec.Struct, tag="archive"):

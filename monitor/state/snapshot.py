@@ -46,8 +46,10 @@ def unseal_key(data: bytes, key: str, shape: Shape) -> KeySnapshot:
     return snapshot
 
 
-def unseal_partition(data: bytes) -> PartitionRecord:
-    return _unseal(data, "the partition record", PartitionRecord, partition_from_format_1)
+def unseal_partition(data: bytes, partition: int) -> PartitionRecord:
+    return _unseal(
+        data, "the partition record", PartitionRecord, lambda body: partition_from_format_1(body, partition)
+    )
 
 
 def unseal_archive(data: bytes, what: str) -> Archive:

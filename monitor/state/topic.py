@@ -4,10 +4,12 @@ from monitor.core.types import Messages
 
 PARTITION_KEY = b"p"
 KEY_PREFIX = b"k"
+DISCARDED_PREFIX = b"x"
+"""The second model of a key, until its incidents have been resolved."""
 
 
 def key_of(name: bytes) -> str:
-    return name.removeprefix(KEY_PREFIX).decode(errors="replace")
+    return name[1:].decode(errors="replace")
 
 
 def gather(stored: dict[bytes, bytes], messages: Messages) -> None:

@@ -22,11 +22,11 @@ def test_a_registry_outage_pauses_the_monitor_says_so_and_discards_nothing(boots
             records={"format": "registry", "registry": {"url": registry.url}, "features": ["value"]}
         )
         rig.send(readings(1, (0, "a", 1), (1, "a", 2)))
-        with rig.running() as registry:
+        with rig.running() as status:
             rig.wait(lambda: len(rig.read("scores")) == 2)
             registry.failure = 503, {}
             rig.send(readings(2, (2, "a", 3)) + readings(1, (3, "a", 4)))
-            rig.wait(lambda: "Schema Registry" in (registry.vitals.problem or ""))
+            rig.wait(lambda: "Schema Registry" in (status.vitals.problem or ""))
             assert len(rig.read("scores")) == 2
             registry.failure = None
             rig.wait(rig.is_caught_up)

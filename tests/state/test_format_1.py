@@ -80,9 +80,14 @@ def test_a_pin_and_a_warm_up_are_still_there():
 
 
 def test_a_partition_record_opens_whole():
-    record = unseal_partition((HERE / "format-1.partition").read_bytes())
+    record = unseal_partition((HERE / "format-1.partition").read_bytes(), 3)
     assert record.shape == new_pipeline("adaptive").shape
-    assert (record.topic, record.topic_id, record.partitions, record.routing) == ("sensors", "id", 4, "key")
-    assert (record.offset, record.repartition_offset) == (2002, 7)
+    assert (record.topic, record.topic_id, record.route.partitions, record.key_source) == (
+        "sensors",
+        "id",
+        4,
+        "key",
+    )
+    assert (record.inputs, record.repartition_offset) == ({3: 2002}, 7)
     assert record.topic_heartbeat == {"records": 1, "heard_at": 2}
     assert (record.last_outage, record.commands) == ((3, 4), {"command": 5})

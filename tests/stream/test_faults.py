@@ -17,9 +17,9 @@ from tests.support.rig import by_key, get, readings, wait_for
 KEYS = [f"pump-{number}" for number in range(8)]
 
 
-def test_kills_pauses_joins_leaves_and_a_broker_restart_change_nothing(java, tmp_path):
+def test_crashes_pauses_backlogs_edits_growth_and_a_broker_restart_change_nothing(java, tmp_path):
     counts = survive(
-        tmp_path, ["pause", "join", "kill", "broker", "leave", "pause"], seed=1, repartition=True
+        tmp_path, [["join", "edit", "grow", "broker"], ["pause", "outage", "leave", "edit"]], seed=1
     )
     assert counts["alerts"] > 0
 

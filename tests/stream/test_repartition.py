@@ -29,32 +29,12 @@ def test_a_key_in_the_payload_finds_its_model_and_is_counted_once(make_rig, clie
     assert [letter["preview"] for letter in rig.read("dead-letters")] == ["{"] * 3
 
 
-def test_records_with_no_key_share_one_model_across_partitions(make_rig):
-    rig = make_rig(3)
-    rig.send(readings(["none"], 90), key=None, partition=lambda row: row % 3)
-    rig.send(readings(["keyed"], 60))
-    rig.catch_up()
-    assert sum(row["status"] == "warming" for row in rig.read("scores")) == 2 * 50
-    assert len(rig.read("scores")) == 150
-
-
-def test_a_false_claim_of_partitioning_is_caught(make_rig):
-    rig = make_rig(2, records={"key": "machine"}, kafka={"partitioned_by_key": True})
-    rig.send(readings(["k"], 5), partition=0)
-    rig.catch_up()
-    rig.send(readings(["k", "other"], 1, first=5), partition=1)
-    rig.catch_up()
-    (letter,) = rig.read("dead-letters")
-    assert letter["reason"] == "wrong_partition"
-    assert not rig.admin.describe(f"{rig.name}.repartition")
-
-
-def test_parcels_keep_each_keys_rows_in_order_and_stay_small():
+def test_messages_keep_each_keys_rows_in_order_and_stay_small():
     random = np.random.default_rng(0)
     columns = [f"f{number}" for number in range(200)]
     batch = Batch.of(columns, random.normal(size=(5000, 200)), KEYS, random.integers(-1, 8, 5000, np.int32))
     seen = []
-    for partition, data in pack_rows(batch, None, 2, 3):
+    for partition, data in pack_rows(batch, 3):
         assert len(data) < 1_000_000
         part = unpack_rows(data, batch.columns, "it")
         assert np.array_equal(part.values, batch.values[part.position])
@@ -69,7 +49,7 @@ def test_parcels_keep_each_keys_rows_in_order_and_stay_small():
 
 def test_rows_sent_under_other_features_are_matched_by_name():
     batch = Batch.of(["a", "b"], np.array([[1.0, 2.0]]), ["k"], np.zeros(1, np.int32))
-    ((_, data),) = pack_rows(batch, None, 0, 1)
+    ((_, data),) = pack_rows(batch, 1)
     np.testing.assert_array_equal(unpack_rows(data, ("b", "new"), "it").values, [[2.0, np.nan]])
     with pytest.raises(MonitorError, match="offset 7 was not written by"):
         unpack_rows(b"junk", ("a",), "offset 7")

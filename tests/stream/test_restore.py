@@ -117,20 +117,6 @@ def test_a_topic_that_was_made_again_keeps_the_models_after_a_reset(rig):
     assert statuses_of_new_records(rig) == ["scored"] * 4
 
 
-def test_added_partitions_stop_the_monitor_and_the_way_out_keeps_the_models(rig, tmp_path):
-    with pytest.raises(Exception, match=r"had 1 partitions and has 3"), rig.running() as registry:
-        rig.wait(lambda: registry.vitals.commits)
-        rig.admin.grow(rig.topic, 3)
-        rig.wait(lambda: False)
-    assert "ctl reset models" in rig.refusal()
-
-    assert rig.command("ctl", "export", tmp_path / "models", "-c", rig.config).returncode == 0
-    rig.configure(state={"baseline": str(tmp_path / "models")})
-    reset(rig, "models")
-    rig.writer = rig.client.writer()
-    assert statuses_of_new_records(rig) == ["scored"] * 4
-
-
 def test_limits_and_sinks_may_change_freely(rig):
     rig.configure(
         detector={"sensitivity": 2},
@@ -164,7 +150,7 @@ def test_a_damaged_snapshot_stops_the_monitor_and_is_only_dropped_on_order(rig):
 
 def test_a_sound_snapshot_that_does_not_fit_the_detector_can_be_dropped_too(rig):
     state = dict(rig.raw("state"))
-    snapshot = unseal_key(state[b"kk1"], "k1", unseal_partition(state[b"p"]).shape)
+    snapshot = unseal_key(state[b"kk1"], "k1", unseal_partition(state[b"p"], 0).shape)
     snapshot.detector.arrays = Arrays.of(
         {name: np.zeros((7, 7, 7)) for name in snapshot.detector.arrays.read()}
     )

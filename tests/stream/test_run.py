@@ -63,7 +63,7 @@ def test_a_backlog_is_cut_into_transactions_of_a_bounded_size(make_rig, monkeypa
     monkeypatch.setattr("monitor.stream.runtime.commit._LEAST_INTERVAL", 60.0)
     with rig.running():
         rig.wait(lambda: len(rig.read("scores")) > 2600)
-    reached = [unseal_partition(value).offset for key, value in rig.raw("state") if key == b"p"]
+    reached = [unseal_partition(value, 0).offset(0) for key, value in rig.raw("state") if key == b"p"]
     assert reached[-1] > 2600
     assert max(np.diff(reached)) < 400
 

@@ -15,6 +15,7 @@ from urllib.request import urlopen
 
 import numpy as np
 import yaml
+from confluent_kafka import Producer
 from kafka import KafkaAdminClient, OffsetAndMetadata, TopicPartition
 
 from monitor.cli.service import serve_monitor
@@ -100,6 +101,11 @@ class Rig:
         where = partition if callable(partition) else lambda _: partition
         self.writer.write((self.topic, where(row), *pair) for row, pair in enumerate(pairs))
 
+    def producer(self):
+        """A producer of the test's own, which can set timestamps and waits out an outage."""
+        options = {"enable.idempotence": True, "linger.ms": 0, "message.timeout.ms": 0, "log_level": 0}
+        return Producer({"bootstrap.servers": self.bootstrap} | options)
+
     def raw(self, suffix):
         """Return the committed keys and values of one of the monitor's topics."""
         if not self.admin.describe(topic := f"{self.name}.{suffix}"):
@@ -124,7 +130,9 @@ class Rig:
         for topic in filter(self.admin.describe, (self.topic, f"{self.name}.repartition")):
             ends = {place: offsets.stop for place, offsets in stretches_of(self.admin, topic).items()}
             marks = self.admin.committed_offsets(self.name, ends) or {}
-            if any(place not in marks or marks[place].offset < end for place, end in ends.items()):
+            # The repartition topic has offsets only once it is used.
+            unread = -1 if topic == self.topic else 0
+            if any((marks[place].offset if place in marks else unread) < end for place, end in ends.items()):
                 return False
         return True
 

@@ -1,20 +1,17 @@
 """A stretch of a topic as a history."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from itertools import chain
-from typing import Any
-
-import numpy as np
 
 from monitor.analysis.backtest.run import History
 from monitor.analysis.backtest.spool import Spool
 from monitor.config.section import parse_duration
 from monitor.core.errors import MonitorError
-from monitor.core.types import NO_TIME, SECOND, Batch, Codes, Messages
+from monitor.core.types import SECOND, Batch, Messages
 from monitor.records.decoder import Decoder
 from monitor.records.features import SAMPLE_ROWS, choose_among, sample_fields
+from monitor.records.merge import END_OF_TIME, Merger
 from monitor.records.settings import RecordsSettings
 from monitor.records.times import TimeReader
 
@@ -56,60 +53,22 @@ def history_of(
 
 
 def in_order_of_arrival(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """Merge the partitions by Kafka timestamp, each keeping its own order.
-
-    A live monitor gets them side by side. History comes a long stretch of one partition at a time, so a key
-    that is in several would jump back and forth in time.
-    """
+    """Merge the partitions as a live monitor does."""
     with ExitStack() as stack:
         spools: dict[int, Spool[Batch]] = {}
         for batch in filter(len, batches):
             if (partition := int(batch.partition[0])) not in spools:
                 spools[partition] = stack.enter_context(Spool[Batch]())
             spools[partition].append(batch)
-        queues = [_Queue(iter(spools[partition])) for partition in sorted(spools)]
-        while queues:
-            horizon = min(queue.clock[-1] for queue in queues)
-            parts, clocks = zip(*(queue.take_until(horizon) for queue in queues), strict=True)
-            merged = _joined(parts).take(np.argsort(np.concatenate(clocks), kind="stable"))
-            merged.rejections = [rejection for part in parts for rejection in part.rejections]
+        merger, unread = Merger(spools), {partition: iter(spool) for partition, spool in spools.items()}
+        ended: dict[int, int] = {}
+        while True:
+            for partition in unread.keys() - ended.keys():
+                if merger.first_offset(partition) is None:
+                    if more := next(unread[partition], None):
+                        merger.add(partition, more)
+                    else:
+                        ended[partition] = END_OF_TIME
+            if not (merged := merger.take(ended)):
+                return
             yield merged
-            queues = [queue for queue in queues if len(queue.clock)]
-
-
-class _Queue:
-    def __init__(self, batches: Iterator[Batch]) -> None:
-        self._batches = batches
-        self._refill(NO_TIME)
-
-    def _refill(self, latest: int) -> None:
-        if batch := next(self._batches, None):
-            self._batch = batch
-            self.clock = np.maximum.accumulate(np.maximum(batch.arrived, latest))
-
-    def take_until(self, horizon: int) -> tuple[Batch, np.ndarray]:
-        count, batch, clock = int(self.clock.searchsorted(horizon, "right")), self._batch, self.clock
-        self._batch, self.clock = batch.take(slice(count, None)), clock[count:]
-        if count == len(clock):
-            self._refill(int(clock[-1]))
-        return replace(batch.take(slice(count)), rejections=batch.rejections), clock[:count]
-
-
-def _joined(parts: Sequence[Batch]) -> Batch:
-    arrays = [part.arrays() for part in parts]
-    joined: dict[str, Any] = {name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]}
-    joined["keys"], joined["key"] = _renumbered([(part.keys, part.key) for part in parts])
-    if "mode" in joined:
-        joined["modes"], joined["mode"] = _renumbered(
-            [(part.modes, each["mode"]) for part, each in zip(parts, arrays, strict=True)]
-        )
-    return replace(parts[0], **joined)
-
-
-def _renumbered(columns: Sequence[tuple[list[str], Codes]]) -> tuple[list[str], Codes]:
-    numbers: dict[str, int] = {}
-    recoded = [
-        np.array([*(numbers.setdefault(name, len(numbers)) for name in names), -1], np.int32)[codes]
-        for names, codes in columns
-    ]
-    return list(numbers), np.concatenate(recoded)

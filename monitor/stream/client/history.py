@@ -8,7 +8,15 @@ from dataclasses import replace
 
 from monitor.core.errors import MonitorError
 from monitor.core.types import Messages
-from monitor.stream.client.port import CALL_SECONDS, Admin, Client, KafkaTrouble, TopicInfo, TopicPartition
+from monitor.stream.client.port import (
+    CALL_SECONDS,
+    Admin,
+    Client,
+    Edge,
+    KafkaTrouble,
+    TopicInfo,
+    TopicPartition,
+)
 
 Stretches = Mapping[TopicPartition, range]
 _MILLISECOND = 1_000_000
@@ -22,10 +30,12 @@ def require_topic(admin: Admin, topic: str) -> TopicInfo:
     return info
 
 
-def stretches_of(admin: Admin, topic: str, since: int | None = None, until: int | None = None) -> Stretches:
+def stretches_of(
+    admin: Admin, topic: str, since: int | None = None, until: int | None = None, edge: Edge = "committed_end"
+) -> Stretches:
     """Return the offsets of each partition between two Kafka timestamps, given in nanoseconds."""
     tps = [(topic, partition) for partition in range(require_topic(admin, topic).partitions)]
-    ends = admin.offsets(tps, "committed_end")
+    ends = admin.offsets(tps, edge)
 
     def at(time: int) -> dict[TopicPartition, int]:
         found = admin.offsets(tps, max(0, -(-time // _MILLISECOND)))
@@ -48,7 +58,7 @@ def read_stretches(client: Client, stretches: Stretches) -> Iterator[Messages]:
         while stops:
             for messages in reader.poll(0.1):
                 if count := bisect_left(messages.offsets, stops[messages.topic, messages.partition]):
-                    yield _first(messages, count)
+                    yield first_of(messages, count)
             before, positions = positions, {tp: reader.position(tp) for tp in stops}
             if done := [tp for tp, position in positions.items() if position >= stops[tp]]:
                 reader.drop(done)
@@ -76,14 +86,14 @@ def sample_topic(
         sample = []
         for messages in read_stretches(client, {tp: whole[:width] for tp, whole in stretches.items()}):
             if (room := each - found.get(messages.partition, 0)) > 0:
-                sample.append(_first(messages, room))
+                sample.append(first_of(messages, room))
                 found[messages.partition] = found.get(messages.partition, 0) + len(sample[-1])
         if 4 * sum(found.values()) >= count or all(len(whole) <= width for whole in stretches.values()):
             break
     return sample
 
 
-def _first(messages: Messages, count: int) -> Messages:
+def first_of(messages: Messages, count: int) -> Messages:
     if count >= len(messages):
         return messages
     return replace(

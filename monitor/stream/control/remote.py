@@ -16,9 +16,9 @@ from monitor.core.command import Command, Verb
 from monitor.core.errors import MonitorError
 from monitor.core.types import SECOND
 from monitor.state.archive import archive_of, models_in
-from monitor.state.schema import Archive
+from monitor.state.schema import Archive, PartitionRecord
 from monitor.state.snapshot import unseal_partition
-from monitor.state.topic import PARTITION_KEY, gather, key_of
+from monitor.state.topic import KEY_PREFIX, PARTITION_KEY, gather, key_of
 from monitor.stream.client.connect import connect, first_contact
 from monitor.stream.client.history import read_stretches, require_topic, stretches_of
 from monitor.stream.client.port import Outgoing
@@ -52,21 +52,40 @@ class Remote:
         parts = _in_parts(archive_of(archive.shape, models_in(archive)).keys)
         return self._ask([self._command("import", keys=list(part), models=part) for part in parts])
 
-    def export_models(self) -> Archive:
-        """Return the models as last committed. The monitor need not be running."""
-        stored: dict[int, dict[bytes, bytes]] = {}
-        for messages in read_stretches(self._client, stretches_of(self._admin, self._topics.state)):
-            gather(stored.setdefault(messages.partition, {}), messages)
-        sealed = (own.pop(PARTITION_KEY) for own in stored.values() if PARTITION_KEY in own)
-        shapes = [unseal_partition(data).shape for data in sealed]
+    def export_models(self) -> tuple[Archive, list[int]]:
+        """Return the models, and the partitions whose models lack their latest records."""
+        stored, records = self._read_state()
+        if any(record.replay_from is not None for record in records.values()):
+            silent = self.order("checkpoint").silent
+            stored, records = self._read_state()
+            stale = [p for p in silent if p in records and records[p].replay_from is not None]
+        else:
+            stale = []
+        shapes = [record.shape for record in records.values()]
         if not shapes:
             raise MonitorError(f"{self._topics.state} holds no models yet")
         if other := next((shape for shape in shapes if shape.fingerprint != shapes[0].fingerprint), None):
             raise MonitorError(
                 f"the partitions' models are for different settings ({shapes[0].change_to(other)})"
             )
-        snapshots = {key_of(name): data for own in stored.values() for name, data in own.items()}
-        return archive_of(shapes[0], models_in(Archive(shapes[0], snapshots)))
+        snapshots = {
+            key_of(name): data
+            for own in stored.values()
+            for name, data in own.items()
+            if name.startswith(KEY_PREFIX)
+        }
+        return archive_of(shapes[0], models_in(Archive(shapes[0], snapshots))), stale
+
+    def _read_state(self) -> tuple[dict[int, dict[bytes, bytes]], dict[int, PartitionRecord]]:
+        stored: dict[int, dict[bytes, bytes]] = {}
+        for messages in read_stretches(
+            self._client, stretches_of(self._admin, self._topics.state, edge="end")
+        ):
+            gather(stored.setdefault(messages.partition, {}), messages)
+        records = {
+            p: unseal_partition(own[PARTITION_KEY], p) for p, own in stored.items() if PARTITION_KEY in own
+        }
+        return stored, records
 
     def _command(self, verb: Verb, **details: Any) -> Command:
         # A reset is for a monitor that has refused to start, so it waits for the next attempt.

@@ -1,7 +1,7 @@
 """When to commit, and the one place where a transaction is written.
 
-Snapshots are the cost. An alert commits its partition at once; otherwise commits are as frequent as keeps
-them under a tenth of the time, and the state topic under a modest rate.
+An alert commits its partition at once. Otherwise commits are as frequent as keeps them under a tenth of the
+time, and the state topic under a modest rate. `schedule.py` chooses the keys that each one writes.
 """
 
 import logging
@@ -29,9 +29,6 @@ _TRANSACTION_BYTES = 64 << 20
 _FLUSH_BYTES = 8 << 20
 _ALERTS_LOGGED = 20
 
-Due = tuple[Task, bool]
-"""A task, and whether it commits in full or only what it forwarded."""
-
 
 class Committer:
     def __init__(self, client: Client, transactional_id: str, group: Group, observer: Observer) -> None:
@@ -49,8 +46,11 @@ class Committer:
         return self._commit_routine(tasks) or pressing
 
     def commit_all(self, tasks: Sequence[Task]) -> None:
-        for transaction in _transactions((task, True) for task in tasks if task.has_news):
-            self._transact(*transaction)
+        """Write every key, so that a restore has nothing to replay."""
+        for task in tasks:
+            task.schedule.catch_up()
+        while due := [task for task in tasks if task.has_news]:
+            self._transact(*next(_transactions(due)))
 
     def close(self) -> None:
         discard(self._writer)
@@ -61,11 +61,10 @@ class Committer:
         rest = (_ROUTINE_REST if is_behind else _URGENT_REST) * self._urgent_cost
         is_rested = now - self._urgent_at >= min(rest, _MOST_INTERVAL)
 
-        def presses(outbox: Outbox) -> bool:
-            return outbox.is_full or (outbox.is_urgent and is_rested)
-
         due = [
-            (task, presses(task.scored)) for task in tasks if presses(task.scored) or presses(task.forwarded)
+            task
+            for task in tasks
+            if task.outbox.is_full or task.schedule.is_full or (task.outbox.is_urgent and is_rested)
         ]
         for transaction in _transactions(due):
             self._transact(*transaction)
@@ -82,9 +81,7 @@ class Committer:
                 return False
             self._round = {task.partition for task in tasks if task.has_news}
             self._routine_cost = 0.0
-        transaction = next(
-            _transactions((task, True) for task in tasks if task.partition in self._round), None
-        )
+        transaction = next(_transactions(task for task in tasks if task.partition in self._round), None)
         if transaction:
             self._transact(*transaction)
         self._routine_at = time.monotonic()
@@ -94,20 +91,20 @@ class Committer:
     def _interval(self, tasks: Sequence[Task]) -> float:
         if any(not task.committed for task in tasks):
             return _LEAST_INTERVAL
-        by_size = sum(task.state_bytes for task in tasks) / _STATE_BYTES_PER_SECOND
+        by_size = sum(task.schedule.size for task in tasks) / _STATE_BYTES_PER_SECOND
         return min(max(_LEAST_INTERVAL, _ROUTINE_REST * self._routine_cost, by_size), _MOST_INTERVAL)
 
-    def _transact(self, due: Sequence[Due], size: int) -> None:
-        self._round -= {task.partition for task, in_full in due if in_full}
-        # One partition's snapshots cannot be split, so a large one gets more time.
+    def _transact(self, due: Sequence[Task], size: int) -> None:
+        self._round -= {task.partition for task in due}
+        # The snapshots of keys with events cannot be split, so many of them get more time.
         if (needed := 2 * size / _SLOWEST_BYTES_PER_SECOND) > 2 * self._timeout:
             self._timeout = needed
             discard(self._writer)
             self._writer = self._new_writer()
-        prepared = [task.prepare(in_full) for task, in_full in due]
-        outboxes = [outbox for own, _, _ in prepared for outbox in own]
+        prepared = [task.prepare() for task in due]
+        outboxes = [outbox for outbox, _, _ in prepared]
         offsets = {tp: offset for _, _, own in prepared for tp, offset in own.items()}
-        leases, writer = {task.partition: task.lease for task, _ in due}, self._writer
+        leases, writer = {task.partition: task.lease for task in due}, self._writer
 
         def write() -> int:
             writer.begin()
@@ -139,13 +136,13 @@ class Committer:
         return within(self._timeout, lambda: self._client.writer(self._id, self._timeout))
 
 
-def _transactions(due: Iterable[Due]) -> Iterator[tuple[list[Due], int]]:
+def _transactions(due: Iterable[Task]) -> Iterator[tuple[list[Task], int]]:
     """Group tasks into transactions of a bounded size. Yield each with its size."""
     together, size = [], 0
-    for task, in_full in due:
-        together.append((task, in_full))
-        size += task.forwarded.size + in_full * (task.scored.size + task.state_bytes)
-        size += in_full * 500 * len(task.scored.messages)  # small messages cost by their number
+    for task in due:
+        together.append(task)
+        # Small messages cost by their number.
+        size += task.outbox.size + 500 * len(task.outbox.messages) + task.schedule.size
         if size >= _TRANSACTION_BYTES:
             yield together, size
             together, size = [], 0

@@ -39,11 +39,13 @@ class FeatureChoice:
     def forget(self) -> None:
         self._found = None
 
-    def records_for(self, stored: Shape | None, is_under_way: bool) -> RecordsSettings | None:
+    def stored(self, records: RecordsSettings, shape: Shape) -> RecordsSettings:
+        """Return settings with a partition's stored features, which those that have none then take too."""
+        self._found = with_stored_features(self._settings.records, shape)
+        return with_stored_features(records, shape)
+
+    def chosen(self, is_under_way: bool) -> RecordsSettings | None:
         """Return settings with features, or None until the topic has shown enough. Never waits."""
-        if stored:
-            self._found = with_stored_features(self._settings.records, stored)
-            return self._found
         if not (self._given or self._found):
             self._found = self._from_sample(newest=is_under_way or self._settings.kafka.start == "latest")
         return self._given or self._found

@@ -29,12 +29,15 @@ class EndOffsets:
     """The sum of the input's ends."""
     watermark: int | None
     """A partition that has read up to its `ends` has seen all that was written before this time."""
+    is_merged: bool = False
+    """The route for which that holds."""
 
 
 class AdminPoller:
     def __init__(self, client: Client, admin: Admin, group: str, layout: TopicLayout) -> None:
         self.last_answer = time.monotonic(), _NO_ANSWER
         """When the end offsets were last read, and what it means if that is long ago."""
+        self.is_merged = False
         self._client, self._group, self._layout = client, group, layout
         self._admin: Admin | None = admin
         self._latest: EndOffsets | None = None
@@ -97,16 +100,17 @@ class AdminPoller:
             info = info._replace(id=layout.input.id)
         if info != layout.input:
             return EndOffsets(at, info, {}, 0, None)
-        tps = [layout.sources(partition) for partition in range(layout.input.partitions)]
-        inputs = [tp for tp, *_ in tps]
-        watermark = self._forwarded_until(admin) if layout.repartitions_all else at
-        ends = admin.offsets([tp for sources in tps for tp in sources], "end")
+        is_merged, partitions = self.is_merged, range(layout.input.partitions)
+        inputs = [(layout.topics.input, partition) for partition in partitions]
+        others = [(layout.topics.repartition, partition) for partition in partitions if is_merged]
+        watermark = self._forwarded_until(admin) if is_merged else at
+        ends = admin.offsets(inputs + others, "end")
         if watermark or not self._awaited:
             self._awaited = at, {tp: ends[tp] for tp in inputs}
-        return EndOffsets(at, info, ends, sum(ends[tp] for tp in inputs), watermark)
+        return EndOffsets(at, info, ends, sum(ends[tp] for tp in inputs), watermark, is_merged)
 
     def _forwarded_until(self, admin: Admin) -> int | None:
-        """Return the time of earlier end offsets, once all workers have passed on all before them."""
+        """Return the time of earlier end offsets, once all before them has been passed on."""
         if not self._awaited:
             return None
         at, ends = self._awaited

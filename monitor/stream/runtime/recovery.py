@@ -1,8 +1,11 @@
 """Decide from what a partition has stored where it goes on and with which models, or refuse to guess."""
 
 import logging
+import secrets
 from collections.abc import Collection
 from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from monitor.config.settings import Settings
 from monitor.core.command import Command
@@ -14,7 +17,8 @@ from monitor.pipeline.shape import shape_of, with_stored_features
 from monitor.records.settings import KAFKA_KEY, RecordsSettings
 from monitor.state.schema import KeySnapshot, PartitionRecord, Shape
 from monitor.state.snapshot import is_current, unseal_key, unseal_partition
-from monitor.state.topic import KEY_PREFIX, PARTITION_KEY, key_of
+from monitor.state.topic import DISCARDED_PREFIX, KEY_PREFIX, PARTITION_KEY, key_of
+from monitor.stream.client.port import TopicPartition
 from monitor.stream.runtime.restore import Bounds
 from monitor.stream.runtime.topics import TopicLayout
 
@@ -32,16 +36,9 @@ def other_topic(topic: str, change: str) -> MonitorError:
     )
 
 
-def partitions_changed(topic: str, before: int, now: int) -> MonitorError:
-    return MonitorError(
-        f"{topic} had {before} partitions and has {now}, so keys have moved away from their models. To keep "
-        f"them, `outlier-monitor ctl export` to a file and name it in state.baseline. Then {_run('models')}"
-    )
-
-
-def routing_of(records: RecordsSettings, layout: TopicLayout) -> str:
+def key_source(records: RecordsSettings) -> str:
     pattern = f" matching {records.key_pattern}" if records.key_pattern else ""
-    return f"{records.key or KAFKA_KEY}{pattern}{', repartitioned' * layout.repartitions_all}"
+    return f"{records.key or KAFKA_KEY}{pattern}"
 
 
 @dataclass(slots=True)
@@ -49,17 +46,24 @@ class RestoredState:
     """What a partition's new owner starts from."""
 
     partition: int
+    record: PartitionRecord
     snapshots: dict[bytes, bytes]
-    record: PartitionRecord | None = None
+    settings: Settings
     resets: list[Command] = field(default_factory=list)
     shape: Shape | None = None
     """Of the snapshots. None where the features are still to be chosen."""
-    offset: int = 0
-    repartition_offset: int = 0
+    replay: range = range(0)
+    group_offsets: dict[int, int] | None = None
+    """Set if the task is only to write the replayed keys, under the stored settings and offsets, before the
+    partition is restored again. These are the input offsets that the group keeps meanwhile."""
+    offsets: dict[str, int] = field(default_factory=dict)
+    """The offset up to which each key's snapshot holds."""
+    behind: dict[str, int] = field(default_factory=dict)
+    """Keys that have changed since their snapshots, each with the offset from which on it did."""
+    snapshot_size: int = 0
     lost: int = 0
     dropped: list[bytes] = field(default_factory=list)
-    migrated: list[str] = field(default_factory=list)
-    resolved: list[Alert] = field(default_factory=list)
+    alerts: list[Alert] = field(default_factory=list)
 
     def allows(self, verb: str) -> bool:
         return any(command.verb == verb for command in self.resets)
@@ -71,119 +75,155 @@ class Recovery:
     def __init__(self, settings: Settings, layout: TopicLayout) -> None:
         self._settings, self._layout = settings, layout
 
+    def record_in(
+        self, partition: int, stored: dict[bytes, bytes], commands: Collection[Command]
+    ) -> PartitionRecord | None:
+        try:
+            data = stored.pop(PARTITION_KEY, None)
+            return None if data is None else unseal_partition(data, partition)
+        except MonitorError as error:
+            self._excuse(partition, commands, error)
+            return None
+
     def settle(
         self,
         partition: int,
+        record: PartitionRecord,
         stored: dict[bytes, bytes],
         bounds: Bounds,
         commands: Collection[Command],
         now: int,
     ) -> RestoredState:
-        restored = RestoredState(
-            partition, stored, resets=[command for command in commands if command.is_reset]
-        )
-        if (data := stored.pop(PARTITION_KEY, None)) is not None:
-            try:
-                restored.record = unseal_partition(data)
-                restored.resets = [
-                    command for command in restored.resets if command.id not in restored.record.commands
-                ]
-            except MonitorError as error:
-                self._excuse(restored, error)
-        self._place(restored, bounds)
+        resets = [it for it in commands if it.is_for_restore and it.id not in record.commands]
+        restored = RestoredState(partition, record, stored, self._settings, resets, record.shape)
+        inputs = self._inputs(restored, bounds)
         if restored.allows("reset models"):
-            self._drop_models(restored, now)
-        elif restored.record:
-            self._require_same_meaning(restored.record)
-            restored.shape = restored.record.shape
+            self._discard(restored, list(stored), now, "reset")
+            restored.shape = None
+        else:
+            self._require_same_meaning(record)
+            self._plan_replay(restored, bounds)
+        earlier = self._settings.with_scoring(record.settings) if restored.replay else self._settings
+        is_moved = restored.allows("reset offsets")
+        if restored.replay and (earlier is not self._settings or is_moved):
+            restored.settings, restored.group_offsets = earlier, inputs
+            restored.resets = [it for it in resets if it.verb == "reset damaged"]
+            return restored
+        self._discard(restored, [name for name in stored if name.startswith(DISCARDED_PREFIX)], now, "merged")
+        topics = self._layout.topics
+        restored.record = replace(
+            record,
+            topic=topics.input,
+            topic_id=self._layout.input.id,
+            key_source=key_source(self._settings.records),
+            inputs={p: self._retained(restored, (topics.input, p), at, bounds) for p, at in inputs.items()},
+            has_rows_waiting=record.has_rows_waiting and (topics.repartition, partition) in bounds.ends,
+            repartition_offset=self._repartition_offset(restored, bounds),
+            # The offsets in the snapshots say nothing about where the input is read from now on.
+            epoch=secrets.randbits(62) if is_moved else record.epoch,
+        )
         return restored
 
     def fill(self, restored: RestoredState, pipeline: Pipeline) -> None:
         """Move the snapshots into a pipeline, one by one so that they are never in memory twice."""
-        for name in list(restored.snapshots):
-            key = key_of(name)
+        record, snapshots = restored.record, restored.snapshots
+        restored.snapshot_size = sum(map(len, snapshots.values())) // max(1, len(snapshots))
+        for name in [name for name in snapshots if not name.startswith(DISCARDED_PREFIX)]:
+            key, data = key_of(name), snapshots.pop(name)
             try:
                 if not name.startswith(KEY_PREFIX):
                     raise DamagedError(f"the record with key {name[:80]!r} is not a snapshot")
-                data = restored.snapshots.pop(name)
-                pipeline.restore(key, unseal_key(data, key, pipeline.shape))
-                if not is_current(data):
-                    restored.migrated.append(key)
+                pipeline.restore(key, snapshot := unseal_key(data, key, pipeline.shape))
             except MonitorError as error:
-                self._excuse(restored, error)
+                self._excuse(restored.partition, restored.resets, error)
                 restored.dropped.append(name)
+                continue
+            restored.offsets[key] = snapshot.offset if snapshot.epoch == record.epoch else 0
+            if not is_current(data):
+                restored.behind[key] = record.offset(restored.partition)
 
-    def _excuse(self, restored: RestoredState, error: MonitorError) -> None:
-        where = f"{self._layout.topics.state}, partition {restored.partition}"
+    def _excuse(self, partition: int, resets: Collection[Command], error: MonitorError) -> None:
+        where = f"{self._layout.topics.state}, partition {partition}"
         if not isinstance(error, DamagedError):
             raise MonitorError(f"{where}: {error}") from None
-        if not (restored.allows("reset damaged") or restored.allows("reset models")):
+        if not any(command.verb in ("reset damaged", "reset models") for command in resets):
             raise MonitorError(
                 f"{where}: {error}. It is left as it is. To give it up, {_run('damaged')}"
             ) from None
         log.warning("%s: %s. Giving it up, as ordered.", where, error)
 
-    def _place(self, restored: RestoredState, bounds: Bounds) -> None:
-        source, *others = self._layout.sources(restored.partition)
-        first, end, record = bounds.firsts[source], bounds.ends[source], restored.record
-        where = f"{source[0]}, partition {restored.partition}"
-        offset = bounds.group_offset
-        if record:
-            # Brokers before 2.8 have no ids.
-            is_same = record.topic == source[0] and self._layout.input.may_have_had(record.topic_id)
-            if restored.allows("reset offsets"):
-                offset = record.offset if offset is None and is_same else offset
-            elif not is_same:
-                change = (
-                    "was deleted and made again" if record.topic == source[0] else f"is not {record.topic}"
-                )
-                raise other_topic(source[0], change)
-            elif offset not in (None, record.offset):
+    def _is_same_input(self, record: PartitionRecord) -> bool:
+        return record.topic == self._layout.topics.input and self._layout.input.may_have_had(record.topic_id)
+
+    def _inputs(self, restored: RestoredState, bounds: Bounds) -> dict[int, int]:
+        """Return the offset at which to go on in each input partition that the task reads."""
+        record, topic, may_move = restored.record, self._layout.topics.input, restored.allows("reset offsets")
+        if not (is_same := self._is_same_input(record)) and not may_move:
+            change = "was deleted and made again" if record.topic == topic else f"is not {record.topic}"
+            raise other_topic(topic, change)
+        inputs = {}
+        for partition, stored in record.inputs.items():
+            if (tp := (topic, partition)) not in bounds.ends:
+                continue
+            where, end = f"{topic}, partition {partition}", bounds.ends[tp]
+            offset = bounds.group_offsets.get(tp, stored if is_same else None)
+            if offset != stored and not may_move:
                 raise OffsetMoved(
-                    f"{where}: the group's offset was moved from {record.offset} to {offset}. "
+                    f"{where}: the group's offset was moved from {stored} to {offset}. "
                     f"Move it back or, to keep the models and go on from {offset}, {_run('offsets')}"
                 )
-            else:
-                offset = record.offset
-        elif offset is not None and not restored.snapshots:
-            log.warning("%s: the group has an offset and no models. Every key starts its warm-up.", where)
-        if offset is not None and offset > end:
-            if not restored.allows("reset offsets"):
+            if stored > end and not may_move:
                 raise OffsetMoved(
-                    f"{where} ends at {end}, before the stored offset {offset}: the log was cut. "
+                    f"{where} ends at {end}, before the stored offset {stored}: the log was cut. "
                     f"To keep the models and read it from kafka.start, {_run('offsets')}"
                 )
-            offset = None
-        if offset is None:
-            offset = first if self._settings.kafka.start == "earliest" else end
-        restored.offset = self._within_retention(restored, where, offset, first)
-        for other in others:
-            offset = record.repartition_offset if record else bounds.firsts[other]
-            offset = offset if offset <= bounds.ends[other] else bounds.firsts[other]
-            where = f"{other[0]}, partition {restored.partition}"
-            restored.repartition_offset = self._within_retention(
-                restored, where, offset, bounds.firsts[other]
+            start = bounds.firsts[tp] if self._settings.kafka.start == "earliest" else end
+            inputs[partition] = start if offset is None or offset > end else offset
+        return inputs
+
+    def _repartition_offset(self, restored: RestoredState, bounds: Bounds) -> int:
+        record, tp = restored.record, (self._layout.topics.repartition, restored.partition)
+        if tp not in bounds.ends or not record.reads_repartition:
+            return record.repartition_offset
+        offset = record.repartition_offset
+        return self._retained(
+            restored, tp, offset if offset <= bounds.ends[tp] else bounds.firsts[tp], bounds
+        )
+
+    def _plan_replay(self, restored: RestoredState, bounds: Bounds) -> None:
+        record, topics = restored.record, self._layout.topics
+        if record.replay_from is None:
+            return
+        tp = topics.repartition if record.route.is_merged else topics.input, restored.partition
+        stop = record.offset(restored.partition)
+        is_there = (record.route.is_merged or self._is_same_input(record)) and stop <= bounds.ends.get(tp, -1)
+        restored.replay = range(
+            min(max(record.replay_from, bounds.firsts[tp]), stop) if is_there else stop, stop
+        )
+        if gone := restored.replay.start - record.replay_from:
+            restored.lost += gone
+            log.error(
+                "%s, partition %d: offsets %d to %d are gone. They were scored, but some models lack them.",
+                *(*tp, record.replay_from, restored.replay.start - 1),
             )
 
     @staticmethod
-    def _within_retention(restored: RestoredState, where: str, offset: int, first: int) -> int:
-        if offset < first:
+    def _retained(restored: RestoredState, tp: TopicPartition, offset: int, bounds: Bounds) -> int:
+        if offset < (first := bounds.firsts[tp]):
             restored.lost += first - offset
             log.error(
-                "%s: retention deleted offsets %d to %d before they were read.", where, offset, first - 1
+                "%s, partition %d: retention deleted offsets %d to %d before they were read.",
+                *(*tp, offset, first - 1),
             )
         return max(offset, first)
 
     def _require_same_meaning(self, record: PartitionRecord) -> None:
-        settings, layout = self._settings, self._layout
+        settings = self._settings
         shape = shape_of(with_stored_features(settings.records, record.shape), settings.detector.method)
-        routing = routing_of(settings.records, layout)
-        if record.partitions != layout.input.partitions:
-            raise partitions_changed(layout.topics.input, record.partitions, layout.input.partitions)
         if shape.fingerprint != record.shape.fingerprint:
             change = record.shape.change_to(shape)
-        elif routing != record.routing:
-            change = f"key: was {record.routing!r}, is now {routing!r}"
+        elif (source := key_source(settings.records)) != record.key_source:
+            change = f"key: was {record.key_source!r}, is now {source!r}"
         else:
             return
         raise MonitorError(
@@ -191,23 +231,24 @@ class Recovery:
             f"Undo the change or, to learn afresh and resolve open incidents, {_run('models')}"
         )
 
-    def _drop_models(self, restored: RestoredState, now: int) -> None:
-        restored.dropped += restored.snapshots
-        if restored.record:
-            # Open incidents are inside the snapshots, which only a detector of the old shape can read.
-            shape = restored.record.shape
-            records = RecordsSettings().with_features(shape.features)
-            old = Pipeline(
-                self._settings.name, records, DetectorSettings.model_validate({"method": shape.method})
-            )
-            for name, data in restored.snapshots.items():
-                try:
-                    whole = unseal_key(data, key_of(name), shape)
-                    old.restore(key_of(name), KeySnapshot(b"", whole.detector, heartbeat=whole.heartbeat))
-                    restored.resolved += old.forget(key_of(name), now, "reset")
-                except MonitorError as error:
-                    self._excuse(restored, error)
-        restored.snapshots.clear()
+    def _discard(self, restored: RestoredState, names: list[bytes], now: int, reason: str) -> None:
+        """Drop snapshots and resolve their incidents, which takes a detector of the stored shape."""
+        if not names:
+            return
+        shape = restored.record.shape
+        records = RecordsSettings().with_features(shape.features)
+        old = Pipeline(
+            self._settings.name, records, DetectorSettings.model_validate({"method": shape.method})
+        )
+        for name in names:
+            key = key_of(name)
+            try:
+                whole = unseal_key(restored.snapshots.pop(name), key, shape)
+                old.restore(key, KeySnapshot(b"", whole.detector, heartbeat=whole.heartbeat))
+                restored.alerts += old.forget(key, now, reason)
+            except MonitorError as error:
+                self._excuse(restored.partition, restored.resets, error)
+        restored.dropped += names
 
 
 def _run(what: str) -> str:

@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from monitor.core.errors import MonitorError
-from monitor.core.types import Batch, Bools, Codes
+from monitor.core.types import Batch, Codes
 
 _MESSAGE_BYTES = 600_000
 
@@ -32,11 +32,9 @@ def home_of(key: str, partitions: int) -> int:
     return zlib.crc32(key.encode()) % partitions
 
 
-def pack_rows(batch: Batch, leaving: Bools | None, here: int, partitions: int) -> Iterator[tuple[int, bytes]]:
-    """Yield messages, each with its partition. Rows with no key come back `here`."""
-    homes = np.array([*(home_of(key, partitions) for key in batch.keys), here])[batch.key]
-    if leaving is not None:
-        homes[~leaving] = -1
+def pack_rows(batch: Batch, partitions: int) -> Iterator[tuple[int, bytes]]:
+    """Yield messages, each with its partition. Rows with no key go to partition 0."""
+    homes = np.array([*(home_of(key, partitions) for key in batch.keys), 0])[batch.key]
     names = 4 * sum(max(map(len, texts), default=0) for texts in (batch.keys, batch.modes))
     most = max(1, _MESSAGE_BYTES // (64 + 9 * len(batch.columns) + names))
     order = np.argsort(homes, kind="stable")

@@ -5,32 +5,28 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 
 from monitor.stream.client.port import Admin, Reader, TopicPartition
-from monitor.stream.runtime.poller import AdminPoller
-from monitor.stream.runtime.topics import TopicLayout
+from monitor.stream.runtime.context import WorkerContext
 
 
 @dataclass(frozen=True, slots=True)
 class Bounds:
     """Where things stood once the last owner's transactions had ended."""
 
-    group_offset: int | None
+    group_offsets: dict[TopicPartition, int]
     firsts: dict[TopicPartition, int]
     ends: dict[TopicPartition, int]
 
 
 class Restore:
-    def __init__(
-        self, partition: int, lease: int, group: str, layout: TopicLayout, poller: AdminPoller
-    ) -> None:
-        self.lease = lease
-        self.tp = layout.topics.state, partition
+    def __init__(self, partition: int, context: WorkerContext, resharded_at: int) -> None:
+        self.tp, self.resharded_at = (context.layout.topics.state, partition), resharded_at
         self.stored: dict[bytes, bytes] = {}
-        self.started_at = self.moved_at = time.monotonic()
+        self.moved_at = time.monotonic()
         self.is_read = False
-        self._group, self._layout, self._poller = group, layout, poller
+        self._group, self._layout, self._poller = context.settings.name, context.layout, context.poller
         self._bounds: Bounds | None = None
         self._position = -1
-        self._lookup: Future[Bounds | None] = poller.ask(self._look_up)
+        self._lookup: Future[Bounds | None] = self._poller.ask(self._look_up)
 
     def step(self, reader: Reader) -> Bounds | None:
         """Call after each poll. Return the bounds once all is in `stored`."""
@@ -59,10 +55,16 @@ class Restore:
         reader.drop([self.tp])
 
     def _look_up(self, admin: Admin) -> Bounds | None:
-        sources = self._layout.sources(self.tp[1])
-        # In this order. Once the offset is settled, the snapshots that go with it lie before the end.
-        if (marks := admin.committed_offsets(self._group, sources[:1])) is None:
+        topics, partition = self._layout.topics, self.tp[1]
+        # On the merged route, partition 0 reads all of the input.
+        inputs = [
+            (topics.input, p) for p in ([partition] if partition else range(self._layout.input.partitions))
+        ]
+        # In this order. Once an offset is settled, the snapshots that go with it lie before the end.
+        if (marks := admin.committed_offsets(self._group, inputs)) is None:
             return None
-        tps = [*sources, self.tp, (self._layout.topics.commands, 0)]
-        group_offset = marks[sources[0]].offset if marks else None
-        return Bounds(group_offset, admin.offsets(tps, "first"), admin.offsets(tps, "end"))
+        tps = [*inputs, self.tp, (topics.commands, 0)]
+        if (info := admin.describe(topics.repartition)) and partition < info.partitions:
+            tps.append((topics.repartition, partition))
+        offsets = {tp: mark.offset for tp, mark in marks.items()}
+        return Bounds(offsets, admin.offsets(tps, "first"), admin.offsets(tps, "end"))

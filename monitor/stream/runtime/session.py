@@ -8,30 +8,23 @@ the next one.
 import logging
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
 
-from monitor.config.settings import Settings
 from monitor.core.command import Command
 from monitor.core.errors import UnavailableError
 from monitor.core.types import Messages
-from monitor.core.views import Observer
 from monitor.pipeline.pipeline import Pipeline
-from monitor.state.archive import models_in, require_shape
-from monitor.state.schema import Archive
-from monitor.state.topic import gather
-from monitor.stream.client.group import Group
-from monitor.stream.client.port import CALL_SECONDS, POLL_RECORDS, Client, TopicPartition
+from monitor.stream.client.port import CALL_SECONDS, POLL_RECORDS, TopicPartition
 from monitor.stream.client.watchdog import discard, within
 from monitor.stream.control.commands import LONGEST_LIFE, commands_in
 from monitor.stream.runtime.commit import Committer
-from monitor.stream.runtime.features import FeatureChoice
-from monitor.stream.runtime.heap import release_freed_memory
-from monitor.stream.runtime.poller import AdminPoller, EndOffsets
-from monitor.stream.runtime.recovery import OffsetMoved, Recovery, RestoredState
-from monitor.stream.runtime.rejection_log import RejectionLog
-from monitor.stream.runtime.restore import Bounds, Restore
-from monitor.stream.runtime.task import Task, TaskContext
-from monitor.stream.runtime.topics import TopicLayout, require_room
+from monitor.stream.runtime.context import WorkerContext
+from monitor.stream.runtime.forwarder import Forwarder
+from monitor.stream.runtime.poller import EndOffsets
+from monitor.stream.runtime.recovery import RestoredState
+from monitor.stream.runtime.replay import Replay
+from monitor.stream.runtime.routing import Router, Sealed
+from monitor.stream.runtime.takeover import Takeovers
+from monitor.stream.runtime.task import Task
 
 log = logging.getLogger(__name__)
 
@@ -39,39 +32,15 @@ _POLL_SECONDS = 0.1
 _RETRY_SECONDS = 2.0
 
 
-@dataclass(frozen=True, slots=True)
-class WorkerContext:
-    """What outlives a session."""
-
-    settings: Settings
-    layout: TopicLayout
-    client: Client
-    group: Group
-    poller: AdminPoller
-    observer: Observer
-    rejection_log: RejectionLog
-    features: FeatureChoice
-    baseline: Archive | None
-    transactional_id: str
-
-
 class Session:
     def __init__(self, context: WorkerContext) -> None:
         self.tasks: dict[int, Task] = {}
-        self.restores: dict[int, Restore] = {}
         self.held_up: dict[TopicPartition, tuple[float, str]] = {}
         """Input that waits for an outside service: when to try again, and why."""
-        self._context, self._observer = context, context.observer
-        self._task_context = TaskContext(
-            context.settings, context.layout, context.observer, context.rejection_log, self.tasks
-        )
-        self._recovery = Recovery(context.settings, context.layout)
-        self._baseline = models_in(context.baseline) if context.baseline else {}
-        self._restored: dict[int, tuple[int, RestoredState]] = {}
-        """Restored partitions, with their leases, that wait for their features."""
+        self._context, self._observer, self._topics = context, context.observer, context.layout.topics
         self._commands: dict[str, Command] = {}
-        self._suspicions: set[str] = set()
         self._end_offsets: EndOffsets | None = None
+        self._readers: dict[TopicPartition, Task | Replay] = {}
         start = self._start_of_commands()
         # Before any restore, because this aborts what the last session left open.
         self._committer = Committer(context.client, context.transactional_id, context.group, context.observer)
@@ -80,31 +49,41 @@ class Session:
         except Exception:
             self._committer.close()
             raise
+        self.router = Router(context, self.tasks, self._committer)
+        self.takeovers = Takeovers(context, self._reader, self.router)
         self._reader.follow(start)
 
     def turn(self, end_offsets: EndOffsets | None) -> bool:
         """Poll once and do what is due. Return whether anything was committed."""
-        self._follow_leases(self._context.group.leases)
-        tasks, is_stable = list(self.tasks.values()), self._context.group.is_stable
+        group = self._context.group
+        self._follow_leases(group.leases)
+        self._follow_positions()
         polled = []
-        if any(task.scored.is_full or task.forwarded.is_full for task in tasks) and not is_stable:
+        if any(task.outbox.is_full for task in self.tasks.values()) and not group.is_stable:
             time.sleep(_POLL_SECONDS)
         else:
-            polled = self._reader.poll(_POLL_SECONDS / 5 if self.restores else _POLL_SECONDS)
+            is_waiting = (
+                self.takeovers or self.router.is_changing or (self._forwarder and self._forwarder.is_waiting)
+            )
+            polled = self._reader.poll(_POLL_SECONDS / 5 if is_waiting else _POLL_SECONDS)
         now = time.time_ns()
         for messages in polled:
             self._deliver(messages, now)
-        self._go_on_where_held_up()
-        if end_offsets and end_offsets is not self._end_offsets:
+        is_news = end_offsets is not self._end_offsets
+        self._skip_markers(is_news)
+        if end_offsets and is_news:
             self._end_offsets = end_offsets
             self._check_clock(end_offsets)
+        if self._forwarder:
+            self._forwarder.forward(self.tasks[0].outbox)
+        for restored, pipeline, lease in self.takeovers.step(self._commands.values(), now):
+            self._start(restored, pipeline, lease)
+        self._follow_leases(group.leases)
+        if not group.is_stable:
+            return False
         self._apply_commands(now)
-        self._go_on_restoring(now)
-        self._follow_leases(self._context.group.leases)
-        is_behind = sum(map(len, polled)) >= POLL_RECORDS
-        return self._context.group.is_stable and self._committer.commit_due(
-            list(self.tasks.values()), is_behind
-        )
+        self._reroute()
+        return self._committer.commit_due(list(self.tasks.values()), sum(map(len, polled)) >= POLL_RECORDS)
 
     def finish(self) -> None:
         self._follow_leases(self._context.group.leases)
@@ -117,10 +96,15 @@ class Session:
             self._observer.vitals.lag = {}
         self.tasks.clear()
         self._committer.close()
+        self.router.peers.close()
         discard(self._reader)
 
+    @property
+    def _forwarder(self) -> Forwarder | None:
+        return self.tasks[0].forwarder if 0 in self.tasks else None
+
     def _start_of_commands(self) -> dict[TopicPartition, int]:
-        tp = self._context.layout.topics.commands, 0
+        tp = self._topics.commands, 0
         since = (time.time_ns() - 2 * LONGEST_LIFE) // 1_000_000
         answer = self._context.poller.ask(
             lambda admin: [admin.offsets([tp], at)[tp] for at in ("end", since)]
@@ -129,113 +113,125 @@ class Session:
         return {tp: end if recent < 0 else recent}
 
     def _follow_leases(self, leases: Mapping[int, int]) -> None:
-        held = {partition: it.lease for partition, it in (self.tasks | self.restores).items()}
-        held |= {partition: lease for partition, (lease, _) in self._restored.items()}
+        held = {partition: it.lease for partition, it in (self.tasks | self.router.sealed).items()}
+        held |= self.takeovers.leases
         for partition, _ in held.items() - leases.items():
             log.info("Gave up partition %d.", partition)
             self._drop(partition)
         for partition, lease in sorted(leases.items() - held.items()):
             if partition < self._context.layout.input.partitions:
-                context = self._context
-                self.restores[partition] = Restore(
-                    partition, lease, context.settings.name, context.layout, context.poller
-                )
+                self.takeovers.begin(partition, lease)
 
     def _drop(self, partition: int) -> None:
-        self._restored.pop(partition, None)
-        if restore := self.restores.pop(partition, None):
-            restore.abandon(self._reader)
-        if task := self.tasks.pop(partition, None):
-            self._reader.drop(task.sources)
-            self.held_up.pop(task.sources[0], None)
+        """Forget all about a partition. If the lease still holds, it is restored again."""
+        self.takeovers.abandon(partition)
+        self.router.sealed.pop(partition, None)
+        if self.tasks.pop(partition, None):
             with self._observer.lock:
                 self._observer.detach(partition)
-                for tp in task.sources:
-                    self._observer.vitals.lag.pop(tp, None)
+
+    def _follow_positions(self) -> None:
+        """Make the reader read what the tasks and replays want now, and nothing else."""
+        readers: dict[TopicPartition, Task | Replay] = {it.tp: it for it in self.takeovers.replays.values()}
+        positions = {it.tp: it.position for it in self.takeovers.replays.values()}
+        for task in self.tasks.values():
+            positions |= (own := task.positions)
+            readers |= dict.fromkeys(own, task)
+            for partition in task.forwarder.paused if task.forwarder else ():
+                readers.pop((self._topics.input, partition), None)
+        self.held_up = {tp: it for tp, it in self.held_up.items() if tp in readers}
+        for tp, (retry_at, _) in self.held_up.items():
+            if time.monotonic() < retry_at:
+                del readers[tp]
+        if gone := [tp for tp, reader in self._readers.items() if readers.get(tp) is not reader]:
+            self._reader.drop(gone)
+        if new := [tp for tp, reader in readers.items() if self._readers.get(tp) is not reader]:
+            self._reader.follow({tp: positions[tp] for tp in new})
+        self._readers = readers
 
     def _deliver(self, messages: Messages, now: int) -> None:
-        topics, tp = self._context.layout.topics, (messages.topic, messages.partition)
-        if messages.topic == topics.commands:
+        tp = messages.topic, messages.partition
+        if messages.topic == self._topics.commands:
             self._commands |= {command.id: command for command in commands_in(messages)}
-        elif messages.topic == topics.state:
-            gather(self.restores[messages.partition].stored, messages)
+            self.router.read(messages)
+        elif messages.topic == self._topics.state:
+            self.takeovers.gather(messages)
         else:
             try:
-                with self._observer.lock:
-                    self.tasks[messages.partition].read(messages, now)
-                self.held_up.pop(tp, None)
+                reader = self._readers[tp]
+                if isinstance(reader, Replay):
+                    return reader.read(messages)
+                started = time.perf_counter()
+                batches = reader.decode(messages)
             except UnavailableError as error:
-                self._reader.drop([tp])
                 self.held_up[tp] = time.monotonic() + _RETRY_SECONDS, str(error)
+                return self._stop_reading(tp)
+            else:
+                self.held_up.pop(tp, None)
+            is_direct = messages.topic == self._topics.input and not reader.forwarder
+            if is_direct and (reader.must_stop or not self.router.admits(reader, batches[0][1])):
+                return self._stop_reading(tp)
+            count = len(reader.pipeline.keys)
+            reader.take(messages, batches, now, started)
+            if is_direct:
+                self.router.claim(reader, reader.pipeline.newest_keys(len(reader.pipeline.keys) - count))
+        return None
 
-    def _go_on_where_held_up(self) -> None:
-        for tp, (retry_at, reason) in self.held_up.items():
-            if time.monotonic() >= retry_at:
-                self._reader.follow({tp: self.tasks[tp[1]].positions[tp]})
-                self.held_up[tp] = float("inf"), reason
+    def _stop_reading(self, tp: TopicPartition) -> None:
+        """Call when messages were not taken, so that the reader's position is not believed."""
+        del self._readers[tp]
+        self._reader.drop([tp])
+
+    def _skip_markers(self, everywhere: bool) -> None:
+        """Move positions past transaction markers, or a quiet partition would never look caught up."""
+        merging = self.tasks[0] if self._forwarder and self._forwarder.wants_positions() else None
+        for tp, reader in self._readers.items():
+            if isinstance(reader, Replay):
+                reader.skip_to(self._reader.position(tp))
+            elif everywhere or reader is merging or reader.record.phase != "running":
+                reader.skip_to(tp, self._reader.position(tp))
 
     def _check_clock(self, end_offsets: EndOffsets) -> None:
+        lag: dict[TopicPartition, int] = {}
         for task in self.tasks.values():
-            for tp in task.positions.keys() - self.held_up.keys():
-                # Past transaction markers, or a quiet partition would never look caught up.
-                task.positions[tp] = self._reader.position(tp)
-            with self._observer.lock:
-                task.check_clock(end_offsets)
-                lags = {tp: max(0, end_offsets.ends[tp] - at) for tp, at in task.positions.items()}
-                self._observer.vitals.lag |= lags
+            if task.record.phase == "running" and task.record.route.is_merged == end_offsets.is_merged:
+                lag |= {tp: max(0, end_offsets.ends[tp] - at) for tp, at in task.positions.items()}
+                with self._observer.lock:
+                    task.check_clock(end_offsets)
+        self._observer.vitals.lag = lag
 
     def _apply_commands(self, now: int) -> None:
         self._commands = {name: it for name, it in self._commands.items() if it.expires_at > now}
         for command in self._commands.values():
             for task in [task for task in self.tasks.values() if not task.has_applied(command)]:
-                if command.is_reset:
-                    # A reset is applied in one place: where a partition is restored.
+                if command.is_for_restore:
                     self._drop(task.partition)
                     self._context.features.forget()
-                else:
-                    with self._observer.lock:
-                        task.apply_command(command, now)
+                    continue
+                if command.verb == "checkpoint":
+                    self._committer.commit_all([task])
+                with self._observer.lock:
+                    task.apply_command(command, now)
 
-    def _go_on_restoring(self, now: int) -> None:
-        for partition, restore in list(self.restores.items()):
-            if bounds := restore.step(self._reader):
-                del self.restores[partition]
-                self._settle(partition, restore, bounds, now)
-        for partition, (lease, restored) in sorted(
-            self._restored.items(), key=lambda item: not item[1][1].shape
-        ):
-            if self._start(restored, lease):
-                del self._restored[partition]
+    def _reroute(self) -> None:
+        sealed, again = self.router.step(self._commands.values())
+        for task in sealed:
+            self._drop(task.partition)
+            self.router.sealed[task.partition] = Sealed(
+                task.lease, task.record.route, self.router.peers.resharded_at
+            )
+        for partition in again:
+            self._drop(partition)
 
-    def _settle(self, partition: int, restore: Restore, bounds: Bounds, now: int) -> None:
-        try:
-            restored = self._recovery.settle(partition, restore.stored, bounds, self._commands.values(), now)
-        except OffsetMoved as moved:
-            # A worker that lost the partition unawares sees the new owner's commits. Those do not repeat.
-            if str(moved) in self._suspicions:
-                raise
-            self._suspicions.add(str(moved))
-        else:
-            self._restored[partition] = restore.lease, restored
-
-    def _start(self, restored: RestoredState, lease: int) -> bool:
-        context, settings = self._context, self._context.settings
-        if not (
-            records := context.features.records_for(restored.shape, is_under_way=restored.record is not None)
-        ):
-            return False
-        pipeline = Pipeline(settings.name, records, settings.detector, settings.keys, self._baseline)
-        require_room(context.layout, pipeline.largest_snapshot)
-        if context.baseline and settings.state.baseline:
-            require_shape(context.baseline, pipeline.shape, settings.state.baseline)
-        self._recovery.fill(restored, pipeline)
-        release_freed_memory()
+    def _start(self, restored: RestoredState, pipeline: Pipeline, lease: int) -> None:
+        task = Task(self._context, restored, pipeline, self.takeovers.workload, lease)
+        if restored.group_offsets is not None:
+            self._committer.commit_all([task])
+            return
         with self._observer.lock:
-            task = self.tasks[restored.partition] = Task(self._task_context, restored, lease, pipeline)
-            self._observer.attach(restored.partition, pipeline)
-        self._reader.follow(task.positions)
-        keys = len(pipeline.keys)
-        log.info(
-            "Took partition %d at offset %d, with %d stored keys.", restored.partition, restored.offset, keys
-        )
-        return True
+            self.tasks[task.partition] = task
+            self._observer.attach(task.partition, pipeline)
+        self._context.poller.is_merged = task.record.route.is_merged
+        self.router.welcome(task)
+        offset, keys = task.record.offset(task.partition), len(pipeline.keys)
+        log.info("Took partition %d at offset %d, with %d stored keys.", task.partition, offset, keys)

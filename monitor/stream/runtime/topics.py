@@ -1,7 +1,10 @@
 """Create the monitor's topics, or verify that those which exist are fit for their job."""
 
 import logging
+import math
 import time
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from monitor.config.settings import Settings
@@ -14,7 +17,6 @@ from monitor.stream.client.port import (
     KafkaRefusal,
     KafkaTrouble,
     TopicInfo,
-    TopicPartition,
 )
 from monitor.stream.settings import Topics
 
@@ -23,6 +25,7 @@ log = logging.getLogger(__name__)
 _ROOMY_MESSAGE = 8_000_000
 """Hosted Kafka services allow at least this."""
 _LEAST_MESSAGE = 1_000_000
+_LONGEST_REPLAY = 900.0
 _LEAST_SEGMENT = 50 << 20
 """Hosted Kafka services demand this."""
 
@@ -33,16 +36,15 @@ class TopicLayout:
 
     topics: Topics
     input: TopicInfo
-    repartitions: bool
-    """Whether any record can go through the repartition topic."""
-    repartitions_all: bool
     state_limit: int
     """The largest message that the state topic takes."""
+    input_retention: float
+    """Seconds for which the input can be read again. 0 if it cannot be, or we may not ask."""
+    repartition_retention: float
 
-    def sources(self, partition: int) -> list[TopicPartition]:
-        """Return where a partition's records come from."""
-        topics = [self.topics.input, self.topics.repartition][: 1 + self.repartitions]
-        return [(topic, partition) for topic in topics]
+    def longest_replay(self, is_merged: bool) -> float:
+        """Return how many seconds a snapshot may fall behind."""
+        return min(_LONGEST_REPLAY, (self.repartition_retention if is_merged else self.input_retention) / 4)
 
 
 def prepare_topics(admin: Admin, settings: Settings, largest_snapshot: int = 0) -> TopicLayout:
@@ -70,9 +72,8 @@ def prepare_topics(admin: Admin, settings: Settings, largest_snapshot: int = 0) 
     found = {topic: _ensure(admin, topic, count, configs) for topic, count, configs in wanted if topic}
 
     for topic in (topics.state, topics.repartition):
-        if topic in found and found[topic].partitions < source.partitions:
-            log.info("Growing %s to the %d partitions of %s.", topic, source.partitions, topics.input)
-            admin.grow(topic, source.partitions)
+        if topic in found:
+            _grow(admin, topic, source.partitions)
     configs = {topic: admin.configs(topic) for topic in found}
     if (policy := configs[topics.state]["cleanup.policy"]) != "compact":
         raise MonitorError(
@@ -84,10 +85,50 @@ def prepare_topics(admin: Admin, settings: Settings, largest_snapshot: int = 0) 
     for topic, config in configs.items():
         if int(config["max.message.bytes"]) < _LEAST_MESSAGE:
             raise MonitorError(f"{topic} needs max.message.bytes of at least {_LEAST_MESSAGE}. Raise it.")
-    repartitions_all = repartitions and not settings.records.key_is_kafka_key
     return TopicLayout(
-        topics, source, repartitions, repartitions_all, int(configs[topics.state]["max.message.bytes"])
+        topics,
+        source,
+        int(configs[topics.state]["max.message.bytes"]),
+        _input_retention(admin, topics.input),
+        _retention(configs.get(topics.repartition, {})),
     )
+
+
+def prepare_repartition(admin: Admin, layout: TopicLayout) -> None:
+    """A monitor that was promised one partition for each key has no repartition topic until it needs one."""
+    _ensure(admin, layout.topics.repartition, layout.input.partitions, {"cleanup.policy": "delete"})
+    _grow(admin, layout.topics.repartition, layout.input.partitions)
+
+
+def _input_retention(admin: Admin, topic: str) -> float:
+    try:
+        return _retention(admin.configs(topic))
+    except KafkaRefusal:
+        log.warning(
+            "Grant DescribeConfigs on %s. Until the monitor can see that the topic is not compacted, every "
+            "commit writes every changed model, which is far more data.",
+            topic,
+        )
+        return 0
+
+
+def _retention(configs: Mapping[str, str]) -> float:
+    if "compact" in configs.get("cleanup.policy", "").lower():
+        return 0
+    milliseconds = int(configs.get("retention.ms") or -1)
+    return math.inf if milliseconds < 0 else milliseconds / 1000
+
+
+def _grow(admin: Admin, topic: str, partitions: int) -> None:
+    deadline = time.monotonic() + CALL_SECONDS
+    while not (info := admin.describe(topic)) or info.partitions < partitions:
+        if time.monotonic() > deadline:
+            raise KafkaTrouble(f"{topic} did not grow to {partitions} partitions")
+        # Another worker may have been first.
+        with suppress(KafkaTrouble):
+            admin.grow(topic, partitions)
+            log.info("Grew %s to %d partitions, as many as the input has.", topic, partitions)
+        time.sleep(0.1)
 
 
 def require_room(layout: TopicLayout, largest_snapshot: int) -> None:

@@ -1,7 +1,5 @@
 """Decide when a partition may judge by the clock: only up to a moment before which it has read everything."""
 
-from collections.abc import Mapping
-
 from monitor.config.settings import Settings
 from monitor.core.types import SECOND, Alert
 from monitor.pipeline.pipeline import Pipeline
@@ -12,13 +10,13 @@ from monitor.stream.runtime.poller import EndOffsets
 
 
 class WatermarkTracker:
-    def __init__(self, settings: Settings, pipeline: Pipeline, record: PartitionRecord | None) -> None:
+    def __init__(self, settings: Settings, pipeline: Pipeline, record: PartitionRecord) -> None:
         self.topic = TopicHeartbeat(settings.keys, settings.name)
-        self.last_outage = record.last_outage if record else (0, 0)
+        self.last_outage = record.last_outage
         self._pipeline = pipeline
         self._least_outage = settings.keys.silence_after * SECOND / 2
         self._awaited: EndOffsets | None = None
-        if record:
+        if record.topic_heartbeat:
             self.topic.load(WHOLE_TOPIC, record.topic_heartbeat)
             self._pipeline.excuse_silence(*self.last_outage)
 
@@ -33,10 +31,10 @@ class WatermarkTracker:
             self._awaited = end_offsets
         return alerts + self.topic.judge(end_offsets.at)
 
-    def watermark(self, positions: Mapping[TopicPartition, int]) -> int | None:
+    def watermark(self, source: TopicPartition, position: int) -> int | None:
         """Return a later time than before, once all records up to it have been read."""
         awaited = self._awaited
-        if not awaited or any(position < awaited.ends[tp] for tp, position in positions.items()):
+        if not awaited or position < awaited.ends[source]:
             return None
         self._awaited = None
         return awaited.watermark

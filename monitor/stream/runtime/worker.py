@@ -3,51 +3,17 @@
 import logging
 import threading
 import time
-import uuid
-from contextlib import closing
+from contextlib import closing, suppress
 
-from monitor.config.settings import Settings
 from monitor.core.errors import MonitorError
-from monitor.core.views import Observer
-from monitor.pipeline.pipeline import Pipeline
-from monitor.state.archive import read_archive
-from monitor.stream.client.connect import connect, first_contact, reaching
-from monitor.stream.client.group import Group
 from monitor.stream.client.port import CALL_SECONDS, KafkaTrouble
-from monitor.stream.client.watchdog import within
-from monitor.stream.runtime.features import FeatureChoice
-from monitor.stream.runtime.poller import AdminPoller, EndOffsets
-from monitor.stream.runtime.recovery import other_topic, partitions_changed
-from monitor.stream.runtime.rejection_log import RejectionLog
-from monitor.stream.runtime.session import Session, WorkerContext
-from monitor.stream.runtime.topics import prepare_topics
+from monitor.stream.runtime.context import WorkerContext, open_context
+from monitor.stream.runtime.poller import EndOffsets
+from monitor.stream.runtime.recovery import other_topic
+from monitor.stream.runtime.routing import InputGrew
+from monitor.stream.runtime.session import Session
 
 log = logging.getLogger(__name__)
-
-
-def open_context(settings: Settings, observer: Observer) -> WorkerContext:
-    """Reach Kafka, prepare the topics and join the group. The caller goes on to `Worker.run`."""
-    baseline = read_archive(settings.state.baseline) if settings.state.baseline else None
-    client = connect(settings.kafka)
-    admin = first_contact(client, settings.kafka)
-    records, name = settings.records, settings.name
-    largest = Pipeline(name, records, settings.detector).largest_snapshot if records.features else 0
-    with reaching(settings.kafka):
-        layout = within(6 * CALL_SECONDS, lambda: prepare_topics(admin, settings, largest))
-    poller = AdminPoller(client, admin, name, layout)
-    return WorkerContext(
-        settings,
-        layout,
-        client,
-        Group(client, name, layout.topics.input),
-        poller,
-        observer,
-        RejectionLog(layout.topics),
-        FeatureChoice(settings, baseline.shape if baseline else None, client, poller),
-        baseline,
-        # The group fences zombies, so the id only has to be unique.
-        transactional_id=f"{name}.{uuid.uuid4().hex}",
-    )
 
 
 class Worker:
@@ -60,11 +26,18 @@ class Worker:
         self._told: str | None = None
 
     def run(self, stop: threading.Event) -> None:
+        while self._run_until_growth(stop):
+            log.info("%s has more partitions now.", self._context.layout.topics.input)
+            self._context = open_context(self._context.settings, self._context.observer)
+            self._session, self._started_at = None, time.monotonic()
+
+    def _run_until_growth(self, stop: threading.Event) -> bool:
         with closing(self._context.poller), closing(self._context.group):
             try:
-                while not stop.is_set():
-                    self._turn(stop)
-                    self._report()
+                with suppress(InputGrew):
+                    while not stop.is_set():
+                        self._turn(stop)
+                        self._report()
                 if self._session:
                     self._session.finish()
             except KafkaTrouble as trouble:
@@ -73,12 +46,15 @@ class Worker:
                 self._vitals.consuming = False
                 if self._session:
                     self._session.close()
+        return not stop.is_set()
 
     def _turn(self, stop: threading.Event) -> None:
         end_offsets = self._checked(self._context.poller.latest)
         try:
             session = self._session = self._session or Session(self._context)
-            if session.turn(end_offsets) or not (session.tasks or session.restores):
+            if session.turn(end_offsets) or not (
+                session.tasks or session.takeovers or session.router.reshard
+            ):
                 self._failing = None
         except KafkaTrouble as trouble:
             if not self._failing or self._failing[1] != str(trouble):
@@ -99,16 +75,26 @@ class Worker:
             return end_offsets
         if end_offsets.input.id != layout.input.id:
             raise other_topic(layout.topics.input, "was deleted and made again")
-        raise partitions_changed(layout.topics.input, layout.input.partitions, end_offsets.input.partitions)
+        if end_offsets.input.partitions > layout.input.partitions:
+            raise InputGrew
+        return None  # A broker that has yet to hear of the new partitions.
 
     def _report(self) -> None:
         """Post how the loop is doing, judged by whichever part has been stuck for longest."""
         context, session, now = self._context, self._session, time.monotonic()
-        restores = list(session.restores.values()) if session else []
+        steps: list[tuple[float, str]] = []
+        if session:
+            takeovers, reshard = session.takeovers, session.router.reshard
+            steps = [
+                (step.moved_at, f"restoring partition {partition}")
+                for partition, step in (takeovers.restores | takeovers.replays).items()
+                if step.tp not in session.held_up
+            ]
+            steps += [(reshard[0].moved_at, "giving the keys their partitions")] if reshard else []
         parts = [
             context.poller.last_answer,
             (max(context.group.stable_at, self._started_at), "the group is rebalancing"),
-            *((restore.moved_at, f"restoring partition {restore.tp[1]}") for restore in restores),
+            *steps,
             *([self._failing] if self._failing else []),
         ]
         well_at, trouble = min(parts)
@@ -120,8 +106,9 @@ class Worker:
         problem = trouble if now - well_at > CALL_SECONDS else None
         if session and session.held_up:
             problem = next(iter(session.held_up.values()))[1]
-        else:
-            self._vitals.progress_at = well_at
+        elif session:
+            problem = problem or session.router.problem
+        self._vitals.progress_at = well_at
         if problem != self._told:
             log.log(
                 *(
@@ -131,6 +118,6 @@ class Worker:
                 )
             )
             self._told = problem
-        if not problem and (restores or not session or context.group.stable_at < self._started_at):
-            problem = "restoring" if restores else "joining the group"
+        if not problem and (steps or not session or context.group.stable_at < self._started_at):
+            problem = "restoring" if steps else "joining the group"
         self._vitals.problem, self._vitals.consuming = problem, not problem

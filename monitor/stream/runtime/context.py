@@ -1,0 +1,57 @@
+"""What a worker keeps from one session to the next, and how it gets there."""
+
+import uuid
+from dataclasses import dataclass
+
+from monitor.config.settings import Settings
+from monitor.core.views import Observer
+from monitor.pipeline.pipeline import Pipeline
+from monitor.state.archive import read_archive
+from monitor.state.schema import Archive
+from monitor.stream.client.connect import connect, first_contact, reaching
+from monitor.stream.client.group import Group
+from monitor.stream.client.port import CALL_SECONDS, Client
+from monitor.stream.client.watchdog import within
+from monitor.stream.runtime.features import FeatureChoice
+from monitor.stream.runtime.poller import AdminPoller
+from monitor.stream.runtime.rejection_log import RejectionLog
+from monitor.stream.runtime.topics import TopicLayout, prepare_topics
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerContext:
+    settings: Settings
+    layout: TopicLayout
+    client: Client
+    group: Group
+    poller: AdminPoller
+    observer: Observer
+    rejection_log: RejectionLog
+    features: FeatureChoice
+    baseline: Archive | None
+    transactional_id: str
+
+
+def open_context(settings: Settings, observer: Observer) -> WorkerContext:
+    """Reach Kafka, prepare the topics and join the group."""
+    baseline = read_archive(settings.state.baseline) if settings.state.baseline else None
+    client = connect(settings.kafka)
+    admin = first_contact(client, settings.kafka)
+    records, name = settings.records, settings.name
+    largest = Pipeline(name, records, settings.detector).largest_snapshot if records.features else 0
+    with reaching(settings.kafka):
+        layout = within(6 * CALL_SECONDS, lambda: prepare_topics(admin, settings, largest))
+    poller = AdminPoller(client, admin, name, layout)
+    return WorkerContext(
+        settings,
+        layout,
+        client,
+        Group(client, name, layout.topics.input),
+        poller,
+        observer,
+        RejectionLog(layout.topics),
+        FeatureChoice(settings, baseline.shape if baseline else None, client, poller),
+        baseline,
+        # The group fences zombies, so the id only has to be unique.
+        transactional_id=f"{name}.{uuid.uuid4().hex}",
+    )
