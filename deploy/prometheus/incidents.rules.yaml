@@ -19,8 +19,10 @@ groups:
             {{- range printf "topk(1, outlier_monitor_feature_share{incident=%q})" $id | query }}
             {{- $of := printf "{incident=%q,feature=%q}" $id .Labels.feature }}
             {{- .Labels.feature }}
-            {{- with print "outlier_monitor_feature_value" $of | query }} {{ first . | value | printf "%.5g" }}{{ end }}
-            {{- with print "outlier_monitor_feature_expected" $of | query }}, expected {{ first . | value | printf "%.5g" }}{{ end }}
+            {{- $form := "%.5g" }}
+            {{- if printf "abs(outlier_monitor_feature_value%s / outlier_monitor_feature_expected%s - 1) < 0.001" $of $of | query }}{{ $form = "%.10g" }}{{ end }}
+            {{- with print "outlier_monitor_feature_value" $of | query }} {{ first . | value | printf $form }}{{ end }}
+            {{- with print "outlier_monitor_feature_expected" $of | query }}, expected {{ first . | value | printf $form }}{{ end }}
             {{- else }}outliers{{ end }}
             {{- end }}
           onset: '{{ $value | humanizeTimestamp }}'

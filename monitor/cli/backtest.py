@@ -14,6 +14,7 @@ from monitor.core.errors import MonitorError
 if TYPE_CHECKING:
     from monitor.analysis.backtest.run import History
     from monitor.records.settings import RecordsSettings
+    from monitor.state.schema import Archive
     from monitor.stream.settings import KafkaSettings
 
 _FILES = "Files, read in turn as one stream. - is standard input. Without any, the topic is read."
@@ -31,6 +32,7 @@ def backtest(
     budget: Annotated[str | None, typer.Option(metavar="RATE", help=_BUDGET)] = None,
     compare: Annotated[bool, typer.Option("--compare", help="Rank the records by other methods.")] = False,
     save_baseline: Annotated[Path | None, typer.Option(metavar="FILE", help=_BASELINE)] = None,
+    cold: Annotated[bool, typer.Option("--no-baseline", help="Do not start from `state.baseline`.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
     topic: topic_options.Topic = None,
@@ -61,6 +63,7 @@ def backtest(
     from monitor.analysis.backtest.text import describe
     from monitor.analysis.output import check_target, write_text
     from monitor.analysis.report.page import is_report
+    from monitor.pipeline.shape import with_stored_features
 
     options.show_notes()
     if files and (topic or bootstrap_servers or since or until):
@@ -70,18 +73,23 @@ def backtest(
         check_target("--report", report, others, may_replace=force or is_report(report))
     if save_baseline:
         check_target("--save-baseline", save_baseline, [*(files or ()), config], may_replace=force)
-    extras = Extras(Budget.parse(budget) if budget else None, compare, bool(report))
+    # The other methods of a comparison have only the warm-up to learn from.
+    baseline = _baseline(config) if config and not (cold or compare) else None
+    extras = Extras(Budget.parse(budget) if budget else None, compare, bool(report), baseline)
     settings = options.file_settings(
         config, key=key, time=time, features=features, ignore=ignore, warmup=warmup, method=method,
         delimiter=delimiter, decimal=decimal, encoding=encoding, header_line=header_line, sheet=sheet,
         day_first=day_first, time_unit=time_unit, time_format=time_format, timezone=timezone,
     )  # fmt: skip
 
+    records = settings.records
+    if baseline and records.features:
+        records = with_stored_features(records, baseline[1].shape)
     if files:
-        source = _files(files, settings.records, label)
+        source = _files(files, records, label)
     else:
         kafka = topic_options.kafka_settings(config, topic, bootstrap_servers)
-        source = _topic(kafka, since, until, settings.records, label)
+        source = _topic(kafka, since, until, records, label)
     with source as history:
         done = run_backtest(history, settings, extras)
 
@@ -93,6 +101,24 @@ def backtest(
         options.note(f"Saved the models to {save_baseline}. To start from them, name it as state.baseline.")
     figures = done.summary
     print(msgspec.json.encode(figures).decode() if as_json else describe(figures, done.replay.incidents))
+
+
+def _baseline(config: Path) -> "tuple[Path, Archive] | None":
+    from monitor.config.file import read_config
+    from monitor.config.section import Section
+    from monitor.config.settings import Settings
+    from monitor.state.archive import read_archive
+    from monitor.stream.settings import StateSettings
+
+    class OnlyState(Section):
+        state: StateSettings = StateSettings()
+
+    path = read_config(config, OnlyState, skip=Settings.model_fields.keys() - {"state"}).state.baseline
+    if path and not path.exists():
+        # It may lie on the monitor's machine, or be what this run is to save.
+        options.note(f"Every key starts with its warm-up, since there is no file {path} for state.baseline.")
+        return None
+    return (path, read_archive(path)) if path else None
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from dataclasses import replace
 from heapq import nlargest
 
 from monitor.core.errors import MonitorError
+from monitor.core.text import told_apart
 from monitor.core.types import Alert, Result, Status, rfc3339
 from monitor.core.views import Tally
 from monitor.pipeline.pipeline import Pipeline
@@ -84,7 +85,7 @@ class Summary:
             top = alert.features[0]
             blame = f"{top.name} {alert.reason}"
             if alert.kind == "process" and top.value is not None and top.expected is not None:
-                blame = f"{top.name} was {top.value:.5g}, expected {top.expected:.5g}"
+                blame = "{} was {}, expected {}".format(top.name, *told_apart(top.value, top.expected))
         return "  ".join(filter(None, (row, rfc3339(alert.started_at), alert.key, f"{what}: {blame}")))
 
 

@@ -1,12 +1,11 @@
 """Alerts in words, the same on a pager, on the status page and in a terminal."""
 
 import heapq
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from operator import attrgetter
 
-from monitor.core.text import printable
+from monitor.core.text import printable, told_apart
 from monitor.core.types import Alert, Blame
 
 _NAMED_FEATURES = 3
@@ -14,17 +13,12 @@ _NAMED_SHARE = 0.15
 
 
 def _reading(blame: Blame) -> str:
-    """Write a value and its expectation to three digits, or as many as tell the two apart."""
     if blame.value is None:
         return blame.name
     if blame.expected is None:
         return f"{blame.name} {blame.value:.6g}"
-    size = max(abs(blame.value), abs(blame.expected))
-    gap = abs(blame.value - blame.expected)
-    if not 1e-4 <= size < 1e12:
-        return f"{blame.name} {blame.value:.4g}, expected {blame.expected:.4g}"
-    places = max(0, 2 - math.floor(math.log10(size)), min(9, -math.floor(math.log10(gap or size))))
-    return f"{blame.name} {blame.value:.{places}f}, expected {blame.expected:.{places}f}"
+    value, expected = told_apart(blame.value, blame.expected)
+    return f"{blame.name} {value}, expected {expected}"
 
 
 def sensor(alert: Alert) -> str:
@@ -75,6 +69,11 @@ def subject(alert: Alert) -> str:
 def summary(alert: Alert) -> str:
     """Return one line such as `pump-17: flow 21.4, expected 32.0`."""
     return f"{subject(alert)}: {finding(alert)}"
+
+
+def symptom(alert: Alert) -> str:
+    """Like `summary`, without how it ended."""
+    return f"{subject(alert)}: {printable(_symptom(alert))}"
 
 
 def headline(alerts: Sequence[Alert]) -> str:

@@ -86,6 +86,28 @@ def test_incidents_are_counted_by_key_and_by_the_day_on_which_they_opened():
     assert "3 process incidents (3 a day)" in describe(summary, done.replay.incidents)
 
 
+def test_pages_are_counted_apart_from_warnings_and_sensor_alerts_with_the_time_in_incidents():
+    faults = [Fault(0, "blockage", 600, 602), Fault(1, "blockage", 1600, 1841)]
+    batch = Fleet(pumps=3, faults=faults, interval=60 * SECOND).take(1841)
+    batch.values[(batch.key == 2) & (np.arange(len(batch)) > 3000), 0] = np.nan
+    scores = pipeline_for(batch, sensitivity=0.3).process(next(cut(batch, len(batch)))).scores
+    done = backtest_of(batch, sensitivity=0.3)
+    summary, minutes = done.summary, np.count_nonzero(scores.incident >= 0)
+    assert (summary.pages, summary.warnings, summary.sensor_incidents) == (1, 1, 1)
+    assert {each.key: each.pages for each in summary.keys} == {"pump-01": 0, "pump-02": 1, "pump-03": 0}
+    assert summary.pages_per_key_month == pytest.approx(30 / 3)
+    assert summary.days_in_incidents == pytest.approx(minutes / 1440, abs=2 / 1440)
+    assert summary.share_in_incidents == pytest.approx(summary.days_in_incidents / 3)
+    text = describe(summary, done.replay.incidents)
+    assert "1 page (10 a machine-month), 1 warning and 1 sensor alert" in text
+
+    timeless = backtest_of(replace(batch, time=np.full(len(batch), NO_TIME)), sensitivity=0.3).summary
+    assert (timeless.pages_per_key_month, timeless.days_in_incidents) == (None, None)
+    assert timeless.share_in_incidents == pytest.approx(summary.share_in_incidents, rel=0.05)
+    with pytest.raises(MonitorError, match="does not govern the 1 about sensors"):
+        backtest_of(batch, budget=Budget.parse("0/day"))
+
+
 def test_average_precision_treats_equal_scores_as_one_step():
     random = np.random.default_rng(1)
     key, truth = random.integers(0, 3, 600).astype(np.int32), random.random(600) < 0.2
@@ -133,7 +155,7 @@ def test_fault_records_while_a_new_normal_settles_count_as_missed(monkeypatch, c
 def test_a_budget_finds_a_sensitivity_that_meets_it_and_reports_on_that(fleet, text, allowed):
     summary = backtest_of(fleet, budget=Budget.parse(text)).summary
     tuning = summary.budget
-    assert summary.incidents <= tuning.allowed == allowed
+    assert summary.incidents + summary.sensor_incidents <= tuning.allowed == allowed
     assert replace(summary, budget=None) == backtest_of(fleet, sensitivity=tuning.sensitivity).summary
     above = min((each for each in tuning.trials if not each.fits), key=lambda each: each.sensitivity)
     assert 1 < above.sensitivity / tuning.sensitivity < 1.2

@@ -97,3 +97,17 @@ def test_a_hopeless_request_gets_one_line_that_names_the_cause(content, options,
     with pytest.raises(MonitorError, match=cause) as error:
         command("backtest", DATA, *options)
     assert "\n" not in str(error.value)
+
+
+def test_a_backtest_starts_from_the_configs_baseline_if_that_suits_it(tmp_path):
+    fleet, config = Fleet(pumps=2, faults=()), tmp_path / "warm.yaml"
+    before, after = (write_fleet(tmp_path / f"{steps}.csv", fleet.take(steps)) for steps in (900, 500))
+    config.write_text(
+        f"records: {{key: pump, time: time, ignore: [fault]}}\nstate: {{baseline: {tmp_path}/b.state}}"
+    )
+    assert figures(before, "-c", config, "--save-baseline", "b.state")["baseline"] is None
+    warm = figures(after, "-c", config, "--report", "warm.html")
+    assert (warm["baseline"], warm["keys_from_baseline"], warm["records"]["scored"]) == ("b.state", 2, 1000)
+    for options in (["--no-baseline"], ["--features", "flow,vibration"]):
+        cold = figures(after, "-c", config, *options)
+        assert cold["baseline"] is None and cold["records"]["warming"] > 0

@@ -189,6 +189,25 @@ tests:
       - {alertname: OutlierIncident, eval_time: 5m, exp_alerts: *blocked}
       - {alertname: OutlierIncident, eval_time: 9m, exp_alerts: []}
 
+  - name: a value close to the expected one gets more digits
+    interval: 1m
+    input_series:
+      - series: 'outlier_monitor_incident_start_timestamp_seconds{monitor="grid",key="a",kind="process",severity="warning",incident="p2"}'
+        values: "60"
+      - {series: 'outlier_monitor_feature_share{incident="p2",feature="hz"}', values: "1"}
+      - {series: 'outlier_monitor_feature_value{incident="p2",feature="hz"}', values: "50.0001"}
+      - {series: 'outlier_monitor_feature_expected{incident="p2",feature="hz"}', values: "50.0004"}
+    alert_rule_test:
+      - alertname: OutlierIncident
+        eval_time: 0m
+        exp_alerts:
+          - exp_labels: {monitor: grid, key: a, kind: process, severity: warning, incident: p2}
+            exp_annotations:
+              summary: 'a: hz 50.0001, expected 50.0004'
+              onset: 1970-01-01 00:01:00 +0000 UTC
+              link: ''
+              runbook: docs/runbook.md#outlierincident
+
   - name: other kinds of incident have their own words
     interval: 1m
     input_series:

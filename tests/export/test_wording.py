@@ -12,6 +12,11 @@ from tests.support.registries import alert, resolved
         (alert(features=(Blame("hz", 50.001, 50.004, 1),)), "pump-17: hz 50.001, expected 50.004"),
         (alert(features=(Blame("x", 0.0, 0.0, 1),)), "pump-17: x 0, expected 0"),
         (alert(features=(Blame("x", 1e300, -2.0, 1),)), "pump-17: x 1e+300, expected -2"),
+        (alert(features=(Blame("x", 2.00003e-7, 2e-7, 1),)), "pump-17: x 2.00003e-07, expected 2e-07"),
+        (
+            alert(features=(Blame("x", 1e13 + 40, 1e13, 1),)),
+            "pump-17: x 10000000000040, expected 10000000000000",
+        ),
         (alert(kind="sensor", reason="out_of_range"), "pump-17: sensor flow out of range at 21.4"),
         (alert(kind="silence"), "pump-17: stopped reporting"),
         (alert("*", kind="silence"), "pumps: no records on the whole topic"),

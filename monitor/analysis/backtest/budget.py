@@ -1,4 +1,4 @@
-"""Find the highest sensitivity that stays within a budget of incidents.
+"""Find the highest sensitivity that stays within a budget of incidents, of every kind that notifies.
 
 Sensitivity also decides what a model learns, so each candidate needs a replay of its own.
 """
@@ -45,7 +45,7 @@ class Budget:
         return cls(text, float(match["count"]), _DAYS.get(match["unit"]), bool(match["key"]), records)
 
     def allowance(self, history: Replay) -> int:
-        """Return how many process incidents the history may have."""
+        """Return how many incidents the history may have."""
         if self.records:
             units = history.scored / self.records
         elif self.days and history.period.days:
@@ -91,16 +91,22 @@ def tune(budget: Budget, first: Replay, start: float, run: Callable[[float], Ite
         stay_open = sensitivity > start and inside > share + _EXTRA_TIME_IN_INCIDENTS
         return Trial(sensitivity, incidents, inside, "they stay open" if stay_open else "fits")
 
-    trials = [judge(start, len(process), share)]
+    trials = [judge(start, len(first.incidents), share)]
     while (sensitivity := _next_to_try(trials)) is not None:
         incidents, inside = _count(run(sensitivity))
         trials.append(judge(sensitivity, incidents, inside / first.scored))
 
     trials.sort(key=lambda trial: trial.sensitivity)
     if not (fitting := [trial.sensitivity for trial in trials if trial.fits]):
+        sensors = len(first.incidents) - len(process)
+        advice = "Look for a missing mode or transform with `outlier-monitor init`"
+        if sensors > allowed:
+            advice = (
+                f"Sensitivity does not govern the {sensors:,} about sensors: mend or ignore those sensors"
+            )
         raise MonitorError(
             f"--budget {budget.text} allows {allowed:,} in this history, but even the lowest sensitivity "
-            f"opens {trials[0].incidents:,}. Look for a missing mode or transform with `outlier-monitor init`"
+            f"opens {trials[0].incidents:,}. {advice}"
         )
     return Tuning(budget.text, allowed, fitting[-1], trials)
 
@@ -121,9 +127,9 @@ def _next_to_try(trials: list[Trial]) -> float | None:
 
 
 def _count(results: Iterable[Result]) -> tuple[int, int]:
-    """Return the process incidents that opened, and the scored records inside them."""
+    """Return the incidents that opened, and the scored records inside process incidents."""
     incidents = inside = 0
     for scores in (result.scores for result in results):
-        incidents += sum(alert.kind == "process" and alert.status == "firing" for alert in scores.alerts)
+        incidents += sum(alert.status == "firing" for alert in scores.alerts)
         inside += int(np.count_nonzero((scores.incident >= 0) & (scores.status == Status.SCORED)))
     return incidents, inside

@@ -19,9 +19,12 @@ from monitor.config.settings import FileSettings
 from monitor.core.errors import MonitorError
 from monitor.core.types import Batch, Result
 from monitor.pipeline.pipeline import Pipeline
+from monitor.pipeline.shape import shape_of
 from monitor.records.features import fold
 from monitor.records.settings import RecordsSettings
-from monitor.state.archive import archive_of, write_archive
+from monitor.state.archive import archive_of, models_in, require_shape, write_archive
+from monitor.state.detector import DetectorState
+from monitor.state.schema import Archive
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +44,7 @@ class Extras:
     budget: Budget | None = None
     compare: bool = False
     report: bool = False
+    baseline: tuple[Path, Archive] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,9 +57,11 @@ class Backtest:
 
 
 def run_backtest(history: History, settings: FileSettings, extras: Extras) -> Backtest:
+    models = _starting_models(history, settings, extras)
+
     def pipeline_at(sensitivity: float) -> Pipeline:
         detector = settings.detector.model_copy(update={"sensitivity": sensitivity})
-        return Pipeline(settings.name, history.records, detector, settings.keys)
+        return Pipeline(settings.name, history.records, detector, settings.keys, models)
 
     batches, sensitivity, tuning = history.batches, settings.detector.sensitivity, None
     if history.label:
@@ -68,12 +74,27 @@ def run_backtest(history: History, settings: FileSettings, extras: Extras) -> Ba
         played = replay(pipeline, batches, journal if extras.compare or extras.report else None)
         summary = replace(
             summarise(played, settings.name, history.name, pipeline.detector),
+            baseline=extras.baseline[0].name if extras.baseline and models else None,
+            keys_from_baseline=len(models.keys() & played.keys),
             budget=tuning,
             comparison=compare(played, journal) if extras.compare else None,
         )
         rate = settings.detector.false_alarm_rate
         report = page(contents(summary, played, journal, rate)) if extras.report else None
     return Backtest(summary, played, pipeline, report)
+
+
+def _starting_models(history: History, settings: FileSettings, extras: Extras) -> dict[str, DetectorState]:
+    """Other settings are tried in a backtest, so a baseline that does not suit them is no error."""
+    if not extras.baseline:
+        return {}
+    path, archive = extras.baseline
+    try:
+        require_shape(archive, shape_of(history.records, settings.detector.method), path)
+    except MonitorError as error:
+        log.warning("Every key starts with its warm-up, since %s.", error)
+        return {}
+    return models_in(archive)
 
 
 def _labelled(history: History, label: str) -> Iterator[Batch]:

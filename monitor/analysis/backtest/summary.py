@@ -8,8 +8,9 @@ import numpy as np
 from monitor.analysis.backtest.budget import Tuning
 from monitor.analysis.backtest.compare import Comparison
 from monitor.analysis.backtest.labels import Quality
+from monitor.analysis.backtest.period import DAY
 from monitor.analysis.backtest.replay import Replay
-from monitor.core.types import Status, rfc3339
+from monitor.core.types import NO_TIME, Status, rfc3339
 from monitor.detect.settings import DetectorSettings
 
 
@@ -20,6 +21,7 @@ class KeyFigures:
     outliers: int
     peak: float
     incidents: int
+    pages: int
     sensor_incidents: int
     per_day: float | None
     """Process incidents, over the time that the key was scored."""
@@ -40,13 +42,24 @@ class Summary:
     days: float
     outlier_share: float
     incidents: int
+    """Process incidents: `pages`, which became critical, and `warnings`, which did not."""
+    pages: int
+    warnings: int
     sensor_incidents: int
     per_day: float | None
+    pages_per_key_month: float | None
+    """For every 30 days that a key was scored."""
+    days_in_incidents: float | None
+    """Summed over the keys."""
+    share_in_incidents: float
+    """Of the time that keys were scored, or of their scored records where those have no times."""
     keys: list[KeyFigures]
     """Those with the most incidents first."""
     by_day: dict[str, dict[str, int]]
     """Process incidents by the day on which they opened, in UTC, and then by key."""
     quality: Quality | None
+    baseline: str | None = None
+    keys_from_baseline: int = 0
     budget: Tuning | None = None
     comparison: Comparison | None = None
 
@@ -61,6 +74,9 @@ def summarise(history: Replay, monitor: str, source: str, settings: DetectorSett
         if time := rfc3339(alert.started_at):
             by_day[time[:10]][alert.key] += 1
     stretches, days = history.period.stretches, history.period.days
+    keys, key_days = _key_figures(history), float(np.maximum(history.days_of_key(), 0).sum())
+    pages, days_inside = sum(each.pages for each in keys), _days_in_incidents(history)
+    records_inside = sum(incident.records for incident in history.incidents)
     return Summary(
         monitor=monitor,
         source=source,
@@ -74,22 +90,38 @@ def summarise(history: Replay, monitor: str, source: str, settings: DetectorSett
         days=days,
         outlier_share=history.outlier_share,
         incidents=len(process),
+        pages=pages,
+        warnings=len(process) - pages,
         sensor_incidents=len(history.incidents) - len(process),
         per_day=len(process) / days if days else None,
-        keys=_key_figures(history),
+        pages_per_key_month=30 * pages / key_days if key_days else None,
+        days_in_incidents=days_inside if key_days else None,
+        share_in_incidents=days_inside / key_days if key_days else records_inside / history.scored,
+        keys=keys,
         by_day={day: dict(by_day[day].most_common()) for day in sorted(by_day)},
         quality=history.quality,
     )
 
 
+def _days_in_incidents(history: Replay) -> float:
+    last_time = dict(zip(history.keys, history.per_key["last_time"].tolist(), strict=True))
+    spans = [
+        (incident.opened.started_at, incident.latest.ended_at or last_time[incident.opened.key])
+        for incident in history.incidents
+        if incident.is_process and incident.opened.started_at != NO_TIME
+    ]
+    starts, ends = map(history.period.elapsed, np.array(spans, np.int64).reshape(-1, 2).T)
+    return float(np.maximum(ends - starts, 0).sum() / DAY)
+
+
 def _key_figures(history: Replay) -> list[KeyFigures]:
     opened = Counter((incident.opened.key, incident.is_process) for incident in history.incidents)
+    pages = Counter(it.opened.key for it in history.incidents if it.latest.severity == "critical")
     columns = [history.per_key[name].tolist() for name in ("scored", "outliers", "peak")]
     spans = np.maximum(history.days_of_key(), 0).tolist()
     figures = []
     for key, scored, outliers, peak, days in zip(history.keys, *columns, spans, strict=True):
         process, sensor = opened[key, True], opened[key, False]
-        figures.append(
-            KeyFigures(key, scored, outliers, peak, process, sensor, process / days if days else None)
-        )
+        per_day = process / days if days else None
+        figures.append(KeyFigures(key, scored, outliers, peak, process, pages[key], sensor, per_day))
     return sorted(figures, key=lambda each: (-each.incidents, -each.sensor_incidents, -each.peak))

@@ -11,6 +11,7 @@ from monitor.analysis.backtest.incidents import Incident
 from monitor.analysis.backtest.labels import Quality
 from monitor.analysis.backtest.summary import Summary
 from monitor.analysis.terminal import counted, figure, paragraphs, percent, short, table
+from monitor.core.text import told_apart
 from monitor.core.types import rfc3339
 
 _MOST_KEYS, _MOST_DAYS, _MOST_INCIDENTS, _KEYS_A_DAY = 20, 31, 10, 5
@@ -37,6 +38,8 @@ def _overview(summary: Summary) -> Iterator[str]:
     yield f"{records} of {keys}, with {counted(len(summary.features), 'feature')}: {outcomes}."
     if summary.first_rejection:
         yield f"The first rejection: {summary.first_rejection}"
+    if summary.baseline:
+        yield f"{counted(summary.keys_from_baseline, 'key')} started from the models in {summary.baseline}."
     if summary.start:
         yield f"Scored from {_clock(summary.start)} to {_clock(summary.end)} UTC."
     rate = "" if summary.per_day is None else f" ({figure(summary.per_day)} a day)"
@@ -45,17 +48,28 @@ def _overview(summary: Summary) -> Iterator[str]:
         f"{counted(summary.sensor_incidents, 'sensor incident')}. "
         f"{percent(summary.outlier_share)} of the scored records are outliers."
     )
+    monthly = summary.pages_per_key_month
+    rate = "" if monthly is None else f" ({figure(monthly)} a machine-month)"
+    yield (
+        f"That is {counted(summary.pages, 'page')}{rate}, {counted(summary.warnings, 'warning')} and "
+        f"{counted(summary.sensor_incidents, 'sensor alert')}."
+    )
+    spent = "scored records were"
+    if summary.days_in_incidents is not None:
+        spent = f"machines' time ({figure(summary.days_in_incidents)} days) was"
+    yield f"{percent(summary.share_in_incidents)} of the {spent} in a process incident."
 
 
 def _keys(summary: Summary) -> Iterator[str]:
     yield "By key"
     yield from table(
-        ["key", ">incidents", ">a day", ">sensor", ">scored", ">outliers", ">peak score"],
+        ["key", ">incidents", ">a day", ">pages", ">sensor", ">scored", ">outliers", ">peak score"],
         (
             [
                 short(each.key) or "(all)",
                 f"{each.incidents:,}",
                 figure(each.per_day),
+                f"{each.pages:,}",
                 f"{each.sensor_incidents:,}",
                 f"{each.scored:,}",
                 percent(each.outliers / each.scored if each.scored else None),
@@ -89,9 +103,11 @@ def _worst(incidents: Sequence[Incident], features: Sequence[str]) -> Iterator[s
         if incident.values is None or incident.expected is None:
             continue
         top = incident.blamed()[0]
+        pair = float(incident.values[top]), float(incident.expected[top])
         value, expected = (
-            "missing" if np.isnan(side[top]) else figure(side[top], 4)
-            for side in (incident.values, incident.expected)
+            ("missing" if np.isnan(side) else figure(side, 4) for side in pair)
+            if np.isnan(pair).any()
+            else told_apart(*pair)
         )
         rows.append(
             [
@@ -144,7 +160,8 @@ def _comparison(comparison: Comparison) -> Iterator[str]:
 
 
 def _budget(tuning: Tuning) -> Iterator[str]:
-    yield f"A budget of {tuning.budget} allows {counted(tuning.allowed, 'process incident')} in this history"
+    allowed = counted(tuning.allowed, "incident")
+    yield f"A budget of {tuning.budget} allows {allowed} in this history: pages, warnings and sensor alerts"
     yield from table(
         [">sensitivity", ">incidents", ">records in incidents", ""],
         (
