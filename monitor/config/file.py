@@ -19,7 +19,7 @@ from monitor.config.section import Section
 from monitor.core.errors import MonitorError
 
 Config = TypeVar("Config", bound=Section)
-TopicPartition = tuple[str | int, ...]
+Location = tuple[str | int, ...]
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{([^}]*)\}")
 _QUOTABLE = re.compile(r"(greater|less)_than.*|literal_error|(int|float|bool)_parsing")
@@ -61,12 +61,14 @@ def read_config(path: Path, model: type[Config], skip: Collection[str] = ()) -> 
 
 class _Reading:
     def __init__(self, skip: Collection[str]) -> None:
-        self.problems: dict[TopicPartition, str] = {}
+        self.problems: dict[Location, str] = {}
         self._skip = skip
-        self._lines: dict[TopicPartition, int] = {}
-        self._substituted: set[TopicPartition] = set()
+        self._lines: dict[Location, int] = {}
+        self._substituted: set[Location] = set()
+        self._references: dict[str, str] = {}
+        """How each value that came from outside the file was written."""
 
-    def value_of(self, node: yaml.Node, place: TopicPartition) -> Any:
+    def value_of(self, node: yaml.Node, place: Location) -> Any:
         self._lines.setdefault(place, node.start_mark.line + 1)
         if isinstance(node, yaml.SequenceNode):
             return [self.value_of(item, (*place, index)) for index, item in enumerate(node.value)]
@@ -83,12 +85,16 @@ class _Reading:
                 members[name] = self.value_of(value, here)
         return members
 
-    def _expand(self, text: str, place: TopicPartition) -> str:
-        return _REFERENCE.sub(
-            lambda match: "${" if match[1] is None else self._look_up(match[1], place), text
-        )
+    def _expand(self, text: str, place: Location) -> str:
+        def replace(match: re.Match[str]) -> str:
+            if match[1] is None:
+                return "${"
+            self._references[value := self._look_up(match[1], place)] = match[0]
+            return value
 
-    def _look_up(self, reference: str, place: TopicPartition) -> str:
+        return _REFERENCE.sub(replace, text)
+
+    def _look_up(self, reference: str, place: Location) -> str:
         self._substituted.add(place)
         if reference.startswith("file:"):
             try:
@@ -115,6 +121,10 @@ class _Reading:
             problem = "is required"
         elif kind == "value_error":
             problem = str(error["ctx"]["error"])
+            if place in self._substituted:
+                # Only what was expected is sure not to quote what was found.
+                expected = re.match(r"expected [^(]*[^( ]", problem)
+                problem = expected[0] if expected else "the value that ${...} gives is not valid here"
         else:
             problem = f"expected {_EXPECTED[kind]}" if kind in _EXPECTED else error["msg"]
             problem = problem.replace(
@@ -135,10 +145,19 @@ class _Reading:
             where = f"line {self._line_of(place)}: " * bool(self._line_of(place))
             name = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)
             problem = self.problems[place]
-            lines.append(f"  {where}{name[1:]}{': ' * bool(name)}{problem}{'.' * (problem[-1] not in '.?')}")
+            text = f"{name[1:]}{': ' * bool(name)}{problem}{'.' * (problem[-1] not in '.?')}"
+            lines.append(f"  {where}{self._as_written(text)}")
         return "\n".join(lines)
 
-    def _line_of(self, place: TopicPartition) -> int:
+    def _as_written(self, text: str) -> str:
+        """A rule about several settings may name one. Show its reference, not its value."""
+        secrets = [value for value, written in self._references.items() if value not in written]
+        if not secrets:
+            return text
+        pattern = "|".join(map(re.escape, sorted(secrets, key=len, reverse=True)))
+        return re.sub(rf"(?<!\w)({pattern})(?!\w)", lambda found: self._references[found[0]], text)
+
+    def _line_of(self, place: Location) -> int:
         """Return the line of a key or, for one that is absent, of its section."""
         return self._lines.get(place) or self._line_of(place[:-1]) if place else 0
 
@@ -161,7 +180,7 @@ def _paths(model: type[Section]) -> list[str]:
     ]
 
 
-def _suggestion(model: type[Section], place: TopicPartition) -> str:
+def _suggestion(model: type[Section], place: Location) -> str:
     name, section = str(place[-1]), model
     for part in place[:-1]:
         if field := section.model_fields.get(str(part)):

@@ -2,8 +2,9 @@
 
 import re
 from typing import Annotated
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 _SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d)")
@@ -22,6 +23,23 @@ def parse_duration(text: object) -> float:
 
 Duration = Annotated[float, BeforeValidator(parse_duration), Field(le=3650 * 86400)]
 """Seconds, written in the config with a unit."""
+
+
+def check_url(text: str) -> str:
+    """No message quotes any part of it: a URL may hold a password or a key."""
+    if re.match(r"[^/]*//[^/]*@", text):
+        raise ValueError("expected a URL without credentials: give them as username and password")
+    try:
+        parts = urlsplit(text)
+        is_sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_sound = False
+    if not (is_sound and re.fullmatch(r"[!-~]+", text)):
+        raise ValueError("expected an ASCII URL without spaces, such as https://HOST:PORT/PATH")
+    return text
+
+
+Url = Annotated[str, AfterValidator(check_url)]
 
 
 class Section(BaseModel):

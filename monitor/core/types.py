@@ -28,6 +28,8 @@ MAX_MODES = 32
 
 Outcome = Literal["scored", "warming", "skipped", "rejected"]
 Kind = Literal["process", "sensor", "silence"]
+UNSCORED = "unscored_"
+"""Starts the reason of a `silence` alert about a key whose records still arrive."""
 Severity = Literal["warning", "critical"]
 Headers = Sequence[tuple[str, bytes | None]]
 
@@ -130,6 +132,8 @@ class Batch:
     and 0 on its others, and the sum of its readings for an assembled row."""
     unsent: Bools | None = None
     """Like `values`: cells that the record did not mention. After assembly, those with a held value."""
+    has_bad_reading: Bools | None = None
+    """Decoded rows in which a reading was no number, and so is missing."""
     modes: list[str] = field(default_factory=list)
     mode: Codes | None = None
     """Index into `modes`; -1 where the row names none."""
@@ -268,3 +272,5 @@ class Result:
     scores: Scores
     admitted: Sequence[str] = ()
     """Keys whose rows were scored only because there was room for them."""
+    bad_readings: int = 0
+    """How many of the records had a reading that was no number."""

@@ -63,6 +63,7 @@ class Tally:
 
     records: Longs = field(default_factory=lambda: np.zeros(len(Status), np.int64))
     rejections: Counter[Status] = field(default_factory=Counter)
+    bad_readings: int = 0
 
     def count(self, batch: Batch, status: Bytes) -> None:
         self.records += np.bincount(status, batch.weight, len(Status)).astype(np.int64)
@@ -71,6 +72,7 @@ class Tally:
     def __iadd__(self, other: Self) -> Self:
         self.records += other.records
         self.rejections += other.rejections
+        self.bad_readings += other.bad_readings
         return self
 
 

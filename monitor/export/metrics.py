@@ -82,6 +82,7 @@ class StatusCollector(Collector):
         yield self._counter("records", "Input records, each counted once.", outcomes, "outcome")
         yield self._counter("skips", "Records left out on purpose.", skips, "reason")
         yield self._counter("rejections", "Records, or rows of them, that were refused.", refusals, "reason")
+        yield self._counter("bad_readings", "Rows with a reading that was no number.", tally.bad_readings)
         yield self._counter("outliers", "Rows that scored above 1.", registry.outliers)
         yield self._gauge("lag_records", "Records not yet read.", lags, "topic", "partition")
         yield self._histogram("score", "Scores. Above 1 is an outlier.", registry.scores)

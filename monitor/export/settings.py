@@ -3,11 +3,10 @@
 import re
 from pathlib import Path
 from typing import Annotated, Self
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
-from monitor.config.section import Duration, Section
+from monitor.config.section import Duration, Section, Url, check_url
 
 _LISTEN = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})")
 OWN_LABELS = frozenset({"alertname", "monitor", "key", "kind", "sensor", "severity", "incident"})
@@ -19,19 +18,8 @@ def _check_listen(text: str) -> str:
     return text
 
 
-def _check_url(text: str) -> str:
-    parts = urlsplit(text)
-    if parts.scheme not in ("http", "https") or not parts.hostname or not re.fullmatch(r"[!-~]+", text):
-        raise ValueError("expected an ASCII URL without spaces that starts with http:// or https://")
-    if "@" in parts.netloc:
-        raise ValueError("expected a URL without credentials: give them as username and password")
-    if not re.fullmatch(r"(\[.*\]|[^:]*)(:\d{1,5})?", parts.netloc):
-        raise ValueError("expected a number as the URL's port")
-    return text
-
-
 def _check_secret_url(url: SecretStr) -> SecretStr:
-    _check_url(url.get_secret_value())
+    check_url(url.get_secret_value())
     return url
 
 
@@ -49,7 +37,6 @@ def _check_label_name(name: str) -> str:
     return name
 
 
-Url = Annotated[str, AfterValidator(_check_url)]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 HeaderValue = Annotated[SecretStr, AfterValidator(_check_header_value)]
 Period = Annotated[Duration, Field(gt=0)]

@@ -17,6 +17,7 @@ from monitor.detect.settings import DetectorSettings
 from monitor.pipeline.registry import KeyRegistry, KeySettings
 from monitor.pipeline.shape import most_modes, shape_of
 from monitor.pipeline.silence import Heartbeats
+from monitor.pipeline.unscored import UnscoredKeys
 from monitor.records.rows import RowBuilder
 from monitor.records.settings import RecordsSettings
 from monitor.state.detector import DetectorState
@@ -46,6 +47,7 @@ class Pipeline:
         self._engine = Engine(detector, self.features, name)
         self._registry = KeyRegistry(keys, self._engine.memory_of_new_key)
         self._heartbeats = Heartbeats(keys, name, self._registry.slots)
+        self._unscored = UnscoredKeys(keys, records, name, self._registry.slots)
         self._controls: defaultdict[str, Controls] = defaultdict(Controls)
         self._baseline = baseline or {}
         self._topic_alerts: list[Alert] = []
@@ -59,9 +61,15 @@ class Pipeline:
         for key in newcomers:
             if key in self._baseline:
                 self._engine.adopt(key, self._baseline[key], NO_TIME, "")
-        back_from_silence = [] if now is None else self._heartbeats.hear(batch, slots, now)
-        result = self._score(self._rows.build(batch))
-        result.scores.alerts[:0] = back_from_silence
+        bad_readings = 0 if batch.has_bad_reading is None else int(batch.has_bad_reading.sum())
+        if now is None:
+            result = self._score(self._rows.build(batch))
+        else:
+            back_from_silence = self._heartbeats.hear(batch, slots, now)
+            self._unscored.hear(batch, slots, now)
+            result = self._score(self._rows.build(batch))
+            result.scores.alerts[:0] = back_from_silence + self._unscored.note(result, now)
+        result.bad_readings = bad_readings
         result.admitted = newcomers
         return result
 
@@ -69,6 +77,7 @@ class Pipeline:
         """Process records that were read before, by `now` at the latest."""
         alerts = self.process(batch, now).scores.alerts
         self._heartbeats.stop_listening()
+        self._unscored.rhythms.stop_listening()
         return alerts
 
     def finish(self) -> Result:
@@ -82,10 +91,13 @@ class Pipeline:
 
     def close_idle(self, now: int) -> Result:
         """Score the half-built rows that have waited long enough."""
-        return self._score(self._rows.close_idle(now))
+        stalled = self._unscored.overdue()
+        result = self._score(self._rows.close_idle(now, stalled))
+        result.scores.alerts[:0] = self._unscored.note(result, now, but=stalled)
+        return result
 
     def judge_silence(self, now: int) -> list[Alert]:
-        return self._heartbeats.judge(now)
+        return self._heartbeats.judge(now) + self._unscored.judge(now)
 
     def excuse_silence(self, outage: int, now: int) -> None:
         """Take note that the whole topic is back after `outage` nanoseconds."""
@@ -140,6 +152,7 @@ class Pipeline:
     def forget(self, key: str, now: int, reason: str) -> list[Alert]:
         """Drop all that is known about a key."""
         alerts = self._engine.forget(key, now, reason) + self._heartbeats.forget(key, now, reason)
+        alerts += self._unscored.forget(key, now, reason)
         self._rows.forget(key)
         self._registry.slots.remove(key)
         self._controls.pop(key, None)
@@ -162,6 +175,7 @@ class Pipeline:
             self._rows.dump(key),
             self._heartbeats.dump(key),
             self._controls.get(key),
+            unscored=self._unscored.dump(key),
         )
 
     def restore(self, key: str, snapshot: KeySnapshot) -> None:
@@ -175,6 +189,7 @@ class Pipeline:
             self.forget(key, NO_TIME, "")
             raise DamagedError(f"the snapshot of key {key!r} does not fit: {error}") from None
         self._heartbeats.load(key, snapshot.heartbeat)
+        self._unscored.load(key, snapshot.unscored)
         if snapshot.controls:
             self._controls[key] = snapshot.controls
 
@@ -208,11 +223,13 @@ class Pipeline:
         return self._engine.overview()
 
     def describe(self, key: str) -> KeyDetail | None:
-        detail, silence = self._engine.describe(key), self._heartbeats.alerts.get(key)
-        return replace(detail, incidents=(*detail.incidents, silence)) if detail and silence else detail
+        detail = self._engine.describe(key)
+        silences = [part.alerts[key] for part in (self._heartbeats, self._unscored) if key in part.alerts]
+        return replace(detail, incidents=(*detail.incidents, *silences)) if detail and silences else detail
 
     def open_incidents(self) -> list[Alert]:
-        return [*self._engine.open_incidents(), *self._heartbeats.alerts.values(), *self._topic_alerts]
+        silences = [*self._heartbeats.alerts.values(), *self._unscored.alerts.values()]
+        return [*self._engine.open_incidents(), *silences, *self._topic_alerts]
 
     def mutes(self) -> Mapping[str, int]:
         return {key: it.muted_until for key, it in self._controls.items() if it.muted_until}

@@ -25,7 +25,7 @@ _RECORDS, _HEARD_AT, _STAMP, _LONGEST, _RHYTHM, _PARTITION, _POSITION, _EXCUSED_
 _COLUMNS = 8
 _STORED = "records", "heard_at", "stamp", "longest", "rhythm", "partition", "position"
 
-_MISSED_BEATS = 5
+MISSED_BEATS = 5
 _DECAY = 20
 """A remembered gap shrinks by one second for every so many that pass."""
 _LONGEST_GAP = 7 * 86400 * SECOND
@@ -75,7 +75,7 @@ class Heartbeats:
     def hear(self, batch: Batch, slots: Codes, now: int) -> list[Alert]:
         """Take every row that names a known key as a sign of life. Return the alerts that this resolves."""
         slot_of_row = np.append(slots, np.int32(-1))[batch.key]
-        self._hear(slot_of_row, batch.arrived, batch.partition, batch.position, now)
+        self.hear_rows(slot_of_row, batch.arrived, batch.partition, batch.position, now)
         if not self.alerts or self.alerts.keys().isdisjoint(batch.keys):
             return []
         heard = [batch.keys[code] for code in np.unique(batch.key[slot_of_row >= 0]).tolist()]
@@ -123,7 +123,7 @@ class Heartbeats:
         if dump.get("is_silent"):
             self.alerts[key] = self._alert(key)
 
-    def _hear(self, slots: Codes, stamps: Longs, partitions: Codes, positions: Longs, now: int) -> None:
+    def hear_rows(self, slots: Codes, stamps: Longs, partitions: Codes, positions: Longs, now: int) -> None:
         self._listening_since = self._listening_since or now
         _hear(self._in_use(), slots, stamps, partitions, positions, now, self._listening_since)
 
@@ -131,9 +131,13 @@ class Heartbeats:
         self._heartbeats = with_room(self._heartbeats, len(self._slots.keys))
         return self._heartbeats[: len(self._slots.keys)]
 
+    def limits_and_records(self, slots: Codes | Longs | slice) -> tuple[Longs, Longs]:
+        """Return how long each key may be quiet, and how many records that rests on."""
+        heartbeats, least = self._in_use(), int(self._settings.silence_after * SECOND)
+        return np.maximum(least, MISSED_BEATS * heartbeats[slots, _RHYTHM]), heartbeats[slots, _RECORDS]
+
     def _limits(self) -> Longs:
-        least = int(self._settings.silence_after * SECOND)
-        return np.maximum(least, _MISSED_BEATS * self._in_use()[:, _RHYTHM])
+        return self.limits_and_records(slice(None))[0]
 
     def _quiet_for(self, now: int) -> Longs:
         heartbeats = self._in_use()
@@ -179,7 +183,7 @@ class TopicHeartbeat(Heartbeats):
         """Take the sum of the partitions' end offsets. Return the alert that this resolves, if any."""
         if size == self._heartbeats[0, _POSITION]:
             return []
-        self._hear(
+        self.hear_rows(
             np.zeros(1, np.int32), np.zeros(1, np.int64), np.full(1, -1, np.int32), np.array([size]), now
         )
         return self._resolve(WHOLE_TOPIC, now, "recovered")

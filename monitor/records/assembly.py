@@ -1,6 +1,7 @@
 """Gather each key's readings into one row for each window of event time. `windows.py` has the rules."""
 
 import math
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,10 @@ _AGGREGATES = {"last": windows.LAST, "mean": windows.MEAN, "min": windows.MIN, "
 _STRAY_WINDOWS = 3
 _LEAST_IDLE = SECOND
 _NO_LABEL = np.empty(0)
-_LATE = "the reading is late: its window has closed. Raise records.assemble.lateness"
+_LATE = (
+    "the reading is late: its window has closed. Raise records.assemble.lateness, sort a file by time, "
+    "or see whether the machine's clock has stopped"
+)
 
 
 def _aggregates(settings: RecordsSettings) -> list[int]:
@@ -78,12 +82,13 @@ class Assembler:
         rows.rejections = batch.rejections
         return rows
 
-    def close_idle(self, now: int) -> Batch:
+    def close_idle(self, now: int, stalled: Collection[str]) -> Batch:
         """Close the windows of keys that have sent nothing since a call that is long enough ago."""
         since = self._memory.stacks["idle_since"]
         waiting = self._waiting()
         since[waiting[since[waiting] == NO_TIME]] = now
-        return self._flush(waiting[now - since[waiting] >= self._patience])
+        is_stalled = np.isin(waiting, self._memory.slots.find(list(stalled)))
+        return self._flush(waiting[(now - since[waiting] >= self._patience) | is_stalled])
 
     def finish(self) -> Batch:
         return self._flush(self._waiting())

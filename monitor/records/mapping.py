@@ -1,17 +1,21 @@
 """From named fields to a batch: the one place that knows what the settings say about a row."""
 
+import logging
 import re
 from fnmatch import translate
 from functools import cache
 
 import numpy as np
 
+from monitor.core.text import printable
 from monitor.core.types import NO_TIME, Batch, Bools, Codes, Floats, Longs, Rejection, Status
 from monitor.records.cells import DECIMAL_ADVICE, show
 from monitor.records.fields import CellFields, Fields, Problems, Texts
 from monitor.records.settings import RecordsSettings
 from monitor.records.summer_time import RepeatedHour
 from monitor.records.times import TimeReader
+
+log = logging.getLogger(__name__)
 
 MAX_MODE_LENGTH = 64
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
@@ -91,6 +95,7 @@ class Mapping:
         self._numeric = [each.field for each in self._inputs if each.equals is None]
         self._column_of = {each.field: at for at, each in enumerate(self._inputs) if each.equals is None}
         self.columns = tuple(each.column for each in self._inputs)
+        self._told: set[str] = set()
         self.time_reader, self._repeated_hour = TimeReader(settings), RepeatedHour()
 
     def fields(self) -> tuple[list[str], list[str]]:
@@ -144,13 +149,29 @@ class Mapping:
                 row: f"{detail.removesuffix(DECIMAL_ADVICE)}{DECIMAL_ADVICE}"
                 for row, detail in problems.items()
             }
-        refuse(batch, problems, Status.BAD_VALUE)
+        self._note_unreadable(batch, problems)
         if self._label:
             labels, bad_labels = fields.numbers([self._label])
             batch.label = labels[:, 0]
             refuse(batch, bad_labels, Status.BAD_VALUE)
         np.copyto(batch.values, np.nan, where=np.isinf(batch.values))
         return batch
+
+    def _note_unreadable(self, batch: Batch, problems: Problems) -> None:
+        """A reading that is no number is missing. A row that it leaves with nothing to score is refused."""
+        batch.has_bad_reading = np.zeros(len(batch), bool)
+        if not problems:
+            return
+        rows = np.fromiter(problems, np.int64)
+        if not self._settings.assemble:
+            empty = rows[~np.isfinite(batch.values[rows]).any(axis=1)].tolist()
+            refuse(batch, {row: problems[row] for row in sorted(empty)}, Status.BAD_VALUE)
+        rows = np.sort(rows[batch.status[rows] == Status.SCORED])
+        batch.has_bad_reading[rows] = True
+        for row in rows.tolist():
+            if (field := problems[row].partition(": ")[0]) not in self._told:
+                self._told.add(field)
+                log.warning("%s. Such readings count as missing.", printable(problems[row]))
 
     def _read_wide(self, batch: Batch, fields: Fields) -> Problems:
         problems: Problems = {}

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, SecretStr, model_validator
 
-from monitor.config.section import Duration, Section, parse_duration
+from monitor.config.section import Duration, Section, Url, parse_duration
 from monitor.core.types import MAX_MODES, SECOND
 from monitor.records.expression import parse
 
@@ -151,7 +151,7 @@ class Running(Section):
 
 
 class Registry(Section):
-    url: str = Field(pattern=r"^https?://[^/@]+(/.*)?$")
+    url: Url
     username: str | None = None
     password: SecretStr | None = None
     token: SecretStr | None = None

@@ -3,6 +3,7 @@
 The result depends on a key's own records alone: not on batches, other keys, or a dump and load in between.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import msgspec
@@ -74,9 +75,12 @@ class RowBuilder:
             batch = replace(batch, columns=self._columns, values=values, unsent=unsent, mode=None)
         return self._transform(self._assembler.add(batch) if self._assembler else batch)
 
-    def close_idle(self, now: int) -> Batch:
-        """Return the half-built rows of keys that have been quiet, over earlier calls, for a whole window."""
-        return self._transform(self._assembler.close_idle(now)) if self._assembler else self.finish()
+    def close_idle(self, now: int, stalled: Collection[str] = ()) -> Batch:
+        """Return the half-built rows of keys that have been quiet, over earlier calls, for a whole window.
+
+        `stalled` keys are not quiet, but their time stands still.
+        """
+        return self._transform(self._assembler.close_idle(now, stalled)) if self._assembler else self.finish()
 
     def finish(self) -> Batch:
         if self._assembler:

@@ -49,6 +49,8 @@ class KeySnapshot(msgspec.Struct, omit_defaults=True, tag="key"):
     """Half-built rows and the memory of transforms, as `RowBuilder.dump` writes them."""
     heartbeat: dict[str, int] = {}
     controls: Controls | None = None
+    unscored: dict[str, int] = {}
+    """The rhythm of the key's scored rows, and its records since the last."""
     epoch: int = 0
     offset: int = 0
     """In a state topic: the key has seen all records before this one, if `epoch` is still its partition's."""

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
-from monitor.config.section import Duration, Section
+from monitor.config.section import Duration, Section, check_url
 
 
 def _check_name(name: str) -> str:
@@ -28,10 +28,10 @@ def _check_servers(text: str) -> str:
 
 
 def _check_token_url(url: str) -> str:
-    parts = urlsplit(url)
+    parts = urlsplit(check_url(url))
     is_local = parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1")
-    if not (parts.scheme == "https" or is_local) or "@" in parts.netloc:
-        raise ValueError("expected an https:// URL without credentials")
+    if not (parts.scheme == "https" or is_local):
+        raise ValueError("expected an https:// URL")
     return url
 
 

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from monitor.cli.check import check
 from monitor.config.settings import load_settings
 from monitor.core.errors import MonitorError
 
@@ -87,6 +88,44 @@ def test_a_variable_that_is_not_set_is_one_problem_and_does_not_hinder_files(loa
 def test_no_error_quotes_a_secret(problems, monkeypatch, mistake):
     monkeypatch.setenv("SECRET", "hunter2")
     assert "hunter2" not in problems(BASE + mistake)
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        "notify:\n  webhook:\n    url: ${SECRET}\n",
+        "notify:\n  alertmanager:\n    urls: ${SECRET}\n",
+        "http:\n  external_url: ${SECRET}\n",
+        "  sasl: {mechanism: OAUTHBEARER, username: a, password: b, token_url: '${SECRET}'}\n",
+        "records: {format: registry, registry: {url: '${SECRET}'}}\n",
+        "records: {features: [a], valid: {'${SECRET}': {min: 0}}}\n",
+        "records: {features: ['${SECRET}', '${SECRET}']}\n",
+        "records: {derive: {a: '${SECRET}'}, key_pattern: '(?P<${SECRET}>a)'}\n",
+        "${SECRET}: 1\n",
+    ],
+)
+@pytest.mark.parametrize("secret", ["https://me:a[hunter2]b@host/", "http://[hunter2]/", "hunter2[0]"])
+def test_no_error_quotes_a_part_of_a_secret(problems, monkeypatch, mistake, secret):
+    monkeypatch.setenv("SECRET", secret)
+    assert "hunter" not in problems(BASE + mistake)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (f"records: {{features: {[f'x{at}' for at in range(256)]}, mode: {{field: m}}}}\n", "fewer features"),
+        ("  tls: {ca_file: none.pem}\n", "ca_file"),
+        ("  sasl: {mechanism: OAUTHBEARER, token_file: none}\n", "no token"),
+        ("notify: {webhook: {url: 'https://127.0.0.1/', ca_file: none.pem}}\n", "ca_file"),
+        ("records: {format: registry, registry: {url: 'https://127.0.0.1', ca_file: none.pem}}\n", "ca_file"),
+        ("state: {baseline: none.state}\n", "none.state"),
+    ],
+    ids=["snapshot", "tls", "token", "receiver", "registry", "baseline"],
+)
+def test_check_refuses_what_run_would(load, tmp_path, text, cause):
+    load(BASE + text)
+    with pytest.raises(MonitorError, match=cause):
+        check(tmp_path / "m.yaml")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

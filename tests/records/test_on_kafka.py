@@ -5,7 +5,7 @@ from contextlib import closing
 
 from tests.records.helpers import T0
 from tests.records.stand_in import avro_body, avro_record, framed, stand_in
-from tests.support.rig import Rig
+from tests.support.rig import Rig, get, wait_for
 
 READING = avro_record("Reading", ts="long", sensor="string", value="double")
 
@@ -48,3 +48,27 @@ def test_a_half_built_row_survives_a_restart(bootstrap, tmp_path):
         distances = [row["distance"] for row in rig.read("scores", 59)]
         assert distances == [row["distance"] for row in rig.score(sent)][:59]
         assert distances[55] > 0
+
+
+def test_a_registry_that_hangs_holds_up_only_the_partition_that_needs_it(bootstrap, tmp_path):
+    with stand_in() as registry, closing(Rig(bootstrap, tmp_path, 2, http={"stall_after": "4s"})) as rig:
+        registry.schemas = {f"/schemas/ids/{at}": {"schema": json.dumps(READING)} for at in (1, 2)}
+        rig.configure(
+            records={"format": "registry", "registry": {"url": registry.url}, "features": ["value"]}
+        )
+        worker = rig.spawn()
+        rig.send(readings(1, (0, "a", 1)), partition=0)
+        rig.read("scores", 1)
+        registry.is_answering.clear()
+        rig.send([(b"p2", payload) for _, payload in readings(2, (1, "a", 2))], partition=1)
+        wait_for(lambda: "Schema Registry" in get(worker, "/readyz")[1])
+        rig.send(readings(1, (2, "a", 3)), partition=0)
+
+        def has_timed_out_and_asked_again():
+            assert [get(worker, path)[0] for path in ("/healthz", "/metrics")] == [200, 200]
+            return [path for path, _ in registry.requests].count("/schemas/ids/2") > 1
+
+        wait_for(has_timed_out_and_asked_again)
+        assert [row["key"] for row in rig.read("scores", 2)] == ["p1", "p1"]
+        registry.is_answering.set()
+        assert len(rig.read("scores", 3)) == 3

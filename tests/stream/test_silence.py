@@ -1,6 +1,6 @@
 import time
 
-from tests.support.rig import readings
+from tests.support.rig import START, readings
 
 KEYS = ["k0", "k1", "k2", "k3"]
 
@@ -62,3 +62,23 @@ def test_an_idle_key_expires_with_its_snapshot(make_rig):
             beat(rig, KEYS[1:2], 1)
         assert list(registry.shares[0].view.overview().keys) == ["k1"]
     assert dict(rig.raw("state"))[b"kk0"] is None
+
+
+def test_a_machine_with_a_frozen_clock_or_garbage_for_payloads_alerts(make_rig):
+    records = {"assemble": {"window": "100ms"}}
+    rig = make_rig(2, keys={"silence_after": "2s"}, records=records, detector={"warmup": 10_000})
+    rig.send(readings(KEYS, 20))
+    rows = iter(range(20, 2000))
+
+    def feed():
+        frozen, _, *sound = readings(KEYS, 1, first=next(rows))
+        rig.send([frozen | {"ts": START + 19}, (b"k1", b"garbage"), sound[0] | {"a": "ERR"}, sound[1]])
+
+    with rig.running() as registry:
+        rig.wait(lambda: feed() or len(news(rig)) >= 2)
+        rig.wait(lambda: registry.vitals.tally.bad_readings)
+        reasons = {alert["key"]: alert["reason"] for alert in rig.read("alerts") if alert["key"] != "*"}
+        assert reasons.pop("k0") in ("unscored_frozen_time", "unscored_late")
+        assert reasons == {"k1": "unscored_undecodable"}
+        rig.send(readings(KEYS, 3, first=3000))
+        rig.wait(lambda: {("k0", "resolved"), ("k1", "resolved")} <= set(news(rig)))

@@ -12,9 +12,17 @@ from monitor.stream.settings import KafkaSettings
 
 def connect(settings: KafkaSettings) -> Client:
     """Check what can be checked here, since a client would only report a failed connection."""
+    client = client_for(settings)
+    if settings.sasl and settings.sasl.token_url:
+        oauth_token(settings.sasl)
+    return client
+
+
+def client_for(settings: KafkaSettings) -> Client:
+    """Load the client and the files that the settings name. Nothing goes over the network."""
     if settings.tls:
         tls_context(settings.tls)
-    if settings.sasl and settings.sasl.mechanism == "OAUTHBEARER":
+    if settings.sasl and settings.sasl.token_file:
         oauth_token(settings.sasl)
     if settings.client == "kafka-python":
         from monitor.stream.client.kafka_python import KafkaPythonClient

@@ -244,7 +244,9 @@ class Recovery:
             key = key_of(name)
             try:
                 whole = unseal_key(restored.snapshots.pop(name), key, shape)
-                old.restore(key, KeySnapshot(b"", whole.detector, heartbeat=whole.heartbeat))
+                old.restore(
+                    key, KeySnapshot(b"", whole.detector, heartbeat=whole.heartbeat, unscored=whole.unscored)
+                )
                 restored.alerts += old.forget(key, now, reason)
             except MonitorError as error:
                 self._excuse(restored.partition, restored.resets, error)

@@ -8,10 +8,13 @@ from monitor.records.settings import RecordsSettings
 from monitor.stream.runtime.repartition import unpack_rows
 from monitor.stream.settings import Topics
 
+_SCHEMA_SECONDS = 1.0
+"""How long a schema may hold up the other partitions. Its own then waits alone."""
+
 
 class Source:
     def __init__(self, records: RecordsSettings, topics: Topics) -> None:
-        self.decoder = Decoder(records)
+        self.decoder = Decoder(records, patience=_SCHEMA_SECONDS)
         self._columns = tuple(each.column for each in records.inputs())
         self._topics = topics
 

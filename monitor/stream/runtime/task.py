@@ -113,6 +113,7 @@ class Task:
     def _emit(self, result: Result, messages: Messages | None, started: float) -> None:
         batch, outbox = result.batch, self.outbox
         outbox.tally.count(batch, result.scores.status)
+        outbox.tally.bad_readings += result.bad_readings
         if batch.rejections:
             letters = dead_letters(self.pipeline.name, self._topics.input, batch.rejections, messages)
             outbox.add([(self._topics.dead_letters, None, None, letter) for letter in letters])
@@ -121,7 +122,9 @@ class Task:
         self._raise(result.scores.alerts)
         if (topic := self._topics.scores) and len(batch):
             keys = [*(key.encode() for key in batch.keys), b""]
-            rows = zip(batch.key.tolist(), json_lines(score_table(result, "kafka")), strict=True)
+            rows = zip(
+                batch.key[batch.index >= 0].tolist(), json_lines(score_table(result, "kafka")), strict=True
+            )
             outbox.add([(topic, None, keys[code], line) for code, line in rows])
         self._context.rejection_log.note_outcomes(result)
         self._context.observer.observe(self.partition, result, time.perf_counter() - started)

@@ -131,13 +131,17 @@ def _grow(admin: Admin, topic: str, partitions: int) -> None:
         time.sleep(0.1)
 
 
-def require_room(layout: TopicLayout, largest_snapshot: int) -> None:
-    """Refuse at the start what would otherwise fail on the day that a key has all its modes."""
+def require_sendable(largest_snapshot: int) -> None:
     if largest_snapshot > LARGEST_MESSAGE:
         raise MonitorError(
             f"a key's snapshot can reach {largest_snapshot} bytes, and the limit is {LARGEST_MESSAGE}. "
             "Use fewer features or modes."
         )
+
+
+def require_room(layout: TopicLayout, largest_snapshot: int) -> None:
+    """Refuse at the start what would otherwise fail on the day that a key has all its modes."""
+    require_sendable(largest_snapshot)
     if largest_snapshot > layout.state_limit:
         raise MonitorError(
             f"a key's snapshot can reach {largest_snapshot} bytes, and {layout.topics.state} takes "

@@ -299,7 +299,7 @@ def test_a_key_that_looks_like_a_quantity_stays_as_it_is(save):
 @pytest.mark.parametrize(
     ("line", "status", "cause"),
     [
-        ("a,broken,2,", "bad_value", "x: expected a number, got 'broken'"),
+        ("a,broken,,", "bad_value", "x: expected a number, got 'broken'"),
         ("a,1", "undecodable", "the row has 2"),
         ("a,1,5,2,note", "undecodable", "the row has 5"),
         ('a,"1,2,', "undecodable", "quote"),
