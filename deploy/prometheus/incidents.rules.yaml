@@ -14,7 +14,7 @@ groups:
             {{ if eq $labels.key "" "*" }}{{ $labels.monitor }}{{ else }}{{ $labels.key }}{{ end }}:
             {{ if eq $labels.kind "sensor" }}sensor {{ $labels.sensor }} is faulty
             {{- else if and (eq $labels.kind "silence") (eq $labels.key "*") }}no records on the whole topic
-            {{- else if eq $labels.kind "silence" }}stopped reporting
+            {{- else if eq $labels.kind "silence" }}stopped reporting, or no record can be scored
             {{- else }}
             {{- range printf "topk(1, outlier_monitor_feature_share{incident=%q})" $id | query }}
             {{- $of := printf "{incident=%q,feature=%q}" $id .Labels.feature }}

@@ -26,6 +26,7 @@ class Summary:
     def add(self, result: Result, first_position: int) -> None:
         self._first = first_position
         self._tally.count(result.batch, result.scores.status)
+        self._tally.bad_readings += result.bad_readings
         self._outliers += len(result.scores.outlier_rows)
         for each in result.batch.rejections:
             if each.status not in self._examples:
@@ -59,6 +60,8 @@ class Summary:
         yield f"{_counted(rows, 'record')} of {keys}: {', '.join(counts) or 'none'}."
         for status, example in self._examples.items():
             yield f"Rejected {self._tally.rejections[status]:,} as {status.label}. The first is {example}"
+        if bad_readings := self._tally.bad_readings:
+            yield f"{_counted(bad_readings, 'row')} had a reading that is no number."
         if not records[Status.SCORED]:
             if records[Status.WARMING]:
                 warmup = pipeline.detector.warmup_for(len(pipeline.features))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from operator import attrgetter
 
 from monitor.core.text import printable, told_apart
-from monitor.core.types import Alert, Blame
+from monitor.core.types import UNSCORED, Alert, Blame
 
 _NAMED_FEATURES = 3
 _NAMED_SHARE = 0.15
@@ -42,6 +42,8 @@ def blamed(alert: Alert) -> list[Blame]:
 
 
 def _symptom(alert: Alert) -> str:
+    if alert.reason.startswith(UNSCORED):
+        return f"no record is scored: {alert.reason.removeprefix(UNSCORED).replace('_', ' ')}"
     if alert.kind == "silence":
         return "no records on the whole topic" if is_whole_topic(alert) else "stopped reporting"
     if not alert.features:

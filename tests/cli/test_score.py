@@ -74,10 +74,17 @@ def test_every_output_format_holds_the_same_rows_and_only_csv_guards_text():
 
 
 def test_a_rejected_row_keeps_its_place_and_is_explained(tmp_path):
-    (tmp_path / "in.csv").write_text(HEADER + "".join([*LINES[:2], "b,1700000000,1,oops,3\n", *LINES[2:5]]))
+    (tmp_path / "in.csv").write_text(HEADER + "".join([*LINES[:2], "b,1700000000,,oops,\n", *LINES[2:5]]))
     result = score("in.csv", *OPTIONS)
     assert [row["status"] for row in rows_of(result.stdout)][1:4] == ["warming", "bad_value", "warming"]
     assert "row 2: x2: expected a number, got 'oops'" in result.stderr
+
+
+def test_a_word_in_one_field_is_counted_and_its_row_goes_on(tmp_path):
+    (tmp_path / "in.csv").write_text(HEADER + "".join([*LINES[:2], "b,1700000000,1,ERR,3\n", *LINES[2:5]]))
+    result = score("in.csv", *OPTIONS)
+    assert {row["status"] for row in rows_of(result.stdout)} == {"warming"}
+    assert "1 row had a reading that is no number." in result.stderr
 
 
 @pytest.mark.parametrize("assembled", [False, True])

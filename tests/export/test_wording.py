@@ -19,6 +19,7 @@ from tests.support.registries import alert, resolved
         ),
         (alert(kind="sensor", reason="out_of_range"), "pump-17: sensor flow out of range at 21.4"),
         (alert(kind="silence"), "pump-17: stopped reporting"),
+        (alert(kind="silence", reason="unscored_bad_time"), "pump-17: no record is scored: bad time"),
         (alert("*", kind="silence"), "pumps: no records on the whole topic"),
         (alert(""), "pumps: flow 21.4, expected 32.0"),
         (alert("a\x1b[2J\n"), r"a\x1b[2J\n: flow 21.4, expected 32.0"),
