@@ -202,6 +202,15 @@ class _Admin:
             (each.topic, each.partition): CommittedOffset(each.offset, each.metadata or "") for each in marks
         }
 
+    @_translated()
+    def group_topics(self, group: str) -> set[str] | None:
+        asked = self._admin.describe_consumer_groups([group], request_timeout=_CALL)
+        if not (found := self._answer(asked, unless=KafkaError.GROUP_ID_NOT_FOUND)):
+            return set()
+        if found.members and found.state.name != "STABLE":
+            return None
+        return {tp.topic for member in found.members for tp in member.assignment.topic_partitions}
+
     def close(self) -> None:
         for consumer in self._consumers.values():
             consumer.close()

@@ -214,6 +214,14 @@ class _Admin:
             return None
         return {tp: CommittedOffset(each.offset, each.metadata or "") for tp, each in found.items() if each}
 
+    @_translated()
+    def group_topics(self, group: str) -> set[str] | None:
+        found = self._admin.describe_groups([group])[group]
+        if found["members"] and found["group_state"] != "Stable":
+            return None
+        assignments = (member["member_assignment"] for member in found["members"])
+        return {each["topic"] for it in assignments if it for each in it["assigned_partitions"]}
+
     def close(self) -> None:
         for client in (self._admin, *self._consumers.values()):
             client.close()
@@ -280,6 +288,10 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
     def poll(self) -> object | None:
         self._consumer.poll(200)
         group_metadata = self._consumer.group_metadata()
+        if group_metadata.state == MemberState.REBALANCING:
+            # A leader that joins because topics changed loses that reason once it has made the assignment.
+            # If no poll is under way when the join ends, kafka-python would then never complete it.
+            self._consumer._coordinator.request_rejoin()
         # An expelled member reads generation -1, which the broker would accept from anyone.
         return (
             group_metadata

@@ -74,6 +74,9 @@ class Admin(Protocol):
     ) -> dict[TopicPartition, CommittedOffset] | None:
         """Leave out places that have none. Return None while a transaction may still change one."""
 
+    def group_topics(self, group: str) -> set[str] | None:
+        """Return the topics that a group's live members hold, or None during a rebalance."""
+
     def close(self) -> None: ...
 
 

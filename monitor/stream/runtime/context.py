@@ -1,21 +1,25 @@
 """What a worker keeps from one session to the next, and how it gets there."""
 
+import time
 import uuid
 from dataclasses import dataclass
 
 from monitor.config.settings import Settings
+from monitor.core.errors import MonitorError
 from monitor.core.views import Observer
 from monitor.pipeline.pipeline import Pipeline
 from monitor.state.archive import read_archive
 from monitor.state.schema import Archive
 from monitor.stream.client.connect import connect, first_contact, reaching
 from monitor.stream.client.group import Group
-from monitor.stream.client.port import CALL_SECONDS, Client
+from monitor.stream.client.port import CALL_SECONDS, Admin, Client
 from monitor.stream.client.watchdog import within
 from monitor.stream.runtime.features import FeatureChoice
 from monitor.stream.runtime.poller import AdminPoller
 from monitor.stream.runtime.rejection_log import RejectionLog
 from monitor.stream.runtime.topics import TopicLayout, prepare_topics
+
+_REBALANCE_SECONDS = 3.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +44,7 @@ def open_context(settings: Settings, observer: Observer) -> WorkerContext:
     records, name = settings.records, settings.name
     largest = Pipeline(name, records, settings.detector).largest_snapshot if records.features else 0
     with reaching(settings.kafka):
+        _require_own_name(admin, settings)
         layout = within(6 * CALL_SECONDS, lambda: prepare_topics(admin, settings, largest))
     poller = AdminPoller(client, admin, name, layout)
     return WorkerContext(
@@ -55,3 +60,18 @@ def open_context(settings: Settings, observer: Observer) -> WorkerContext:
         # The group fences zombies, so the id only has to be unique.
         transactional_id=f"{name}.{uuid.uuid4().hex}",
     )
+
+
+def _require_own_name(admin: Admin, settings: Settings) -> None:
+    """Refuse before touching a topic or joining the group, so that the other monitor is not disturbed."""
+    name, topic, deadline = settings.name, settings.kafka.topic, time.monotonic() + _REBALANCE_SECONDS
+    while (held := within(2 * CALL_SECONDS, lambda: admin.group_topics(name))) is None:
+        if time.monotonic() > deadline:
+            return  # The state topic names its input too, so a restore still refuses.
+        time.sleep(0.2)
+    if held and topic not in held:
+        raise MonitorError(
+            f"a monitor named {name} is running on {', '.join(sorted(held))}, and this one would read "
+            f"{topic}. They would share a consumer group and a state topic. Give this one another `name`, "
+            "or stop the other first."
+        )
