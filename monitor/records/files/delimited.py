@@ -17,7 +17,7 @@ from monitor.records.files.layout import UNREADABLE, VALUE
 from monitor.records.settings import RecordsSettings
 
 _MOST_LINES_IN_A_CELL = 50
-_MOST_COLUMNS = 16_384
+_MOST_COLUMNS, _USUAL_CELLS = 16_384, 2_000_000
 _LETTER = re.compile(r"[^\W\deE]")
 _QUOTED = '"[^"\n]*"'
 
@@ -34,8 +34,11 @@ class Delimited(Grid):
         self._pieces = self._regular(chain([head], rest), _usual_count(lines, self._delimiter))
         head = next(self._pieces, "\n")
         widths = self._widths(start := _start(head), slice(-1))
-        if (width := int(widths.to_numpy().max())) > _MOST_COLUMNS:
-            raise MonitorError(f"{name} has a row of {width:,} cells, and the limit is {_MOST_COLUMNS:,}")
+        # Each line is padded to one width, so a wide one above the table is cut where lines are many.
+        width = min(max(widths), max(median_low(widths[-9:]), _USUAL_CELLS // len(widths)))
+        if width > _MOST_COLUMNS or width * len(widths) > 10 * _USUAL_CELLS:
+            advice = "If a long preamble comes first, set records.file.header_line (--header-line)"
+            raise MonitorError(f"{name} is too wide, with rows of {width:,} cells. {advice}")
         body = head.split("\n", self._lay_out(self._split(start, width, 0, {}).drop(PROBLEM), widths))[-1]
         self._pieces = chain([body], self._pieces)
         first = "\n".join([*body.split("\n", 2 * sample_rows)[:-1], ""])

@@ -61,15 +61,16 @@ class Grid(Table):
         for row, (*given, problem) in zip(idle, frame[idle].iter_rows(), strict=True):
             cells = _stripped(given)
             first, marks = "".join(cells[:1]), ("#", "```") if len(cells) < len(self.header) else "# "
-            if first.startswith(UNREADABLE):
-                frame[row, PROBLEM] = first[1:]
-            elif not cells:
+            if not cells:
                 dropped += [row] * (not keep_empty or bool(problem))
             elif cells in self._preamble or (first.startswith(marks) and not is_missing(first)):
                 self.passed["with a comment or a repeated header"] += count
                 dropped.append(row)
             elif len(names.intersection(cells)) > max(len(names) / 2, 1):
                 raise MonitorError(f"{self.name} has a second header, with other columns. Split it there")
+        if (first_cell := frame[:, 0]).dtype == pl.String:
+            unreadable = first_cell.str.starts_with(UNREADABLE).arg_true()
+            frame[unreadable, PROBLEM] = first_cell[unreadable].str.slice(1)
         return frame.filter(~pl.int_range(pl.len()).is_in(dropped))
 
     def _without_units(self, frame: pl.DataFrame) -> pl.DataFrame:

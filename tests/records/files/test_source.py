@@ -275,6 +275,10 @@ def test_a_preamble_may_be_longer_and_wider_than_the_table(save):
     assert listing(*read(save(preamble + CLEAN), **NAMED)) == EXPECTED
 
 
+def test_a_wide_line_above_many_short_ones_does_not_widen_them_all(save):
+    assert len(listing(*read(save("," * 16_000 + "x\nx,y\n" + "1,2\n" * 50_000)))) == 50_000
+
+
 def test_two_lines_that_could_be_the_names_are_asked_about_once(save):
     path = save("Northern works,Second boiler\npressure,temperature\n" + "1,2\n3,5\n" * 3)
     with pytest.raises(MonitorError, match="line 1 or 2") as error:
