@@ -1,6 +1,7 @@
 """`run` on a real broker, with the default detector and guarantees.
 
-`python -m tests.benchmarks.stream PART...` picks among speed, latency, restore, wide, workers and flood.
+`python -m tests.benchmarks.stream PART...` picks among speed, merged, latency, narrow, wide, restore, workers
+and flood.
 The part `soak` takes 30 minutes, and runs only when named.
 """
 
@@ -118,6 +119,8 @@ def await_commit(rig, process):
         return all(place in marks and marks[place].offset >= end - 1 for place, end in ends.items())
 
     wait_for(is_done, 1200)
+    if "key_pattern" in rig.sections["records"]:
+        wait_for(lambda: not metric(process, "lag_records"))
 
 
 def megabytes(process, field="RssAnon"):
@@ -141,10 +144,11 @@ def stop(process):
     assert process.wait() == 0
 
 
-def records_per_cpu_second(bootstrap, who, sizes):
+def records_per_cpu_second(bootstrap, who, sizes, **records):
     """Give a running process one backlog after another. Start-up is not counted; the last commit is."""
     plant, rates = Plant(1000, 8), []
     with rigged(bootstrap, plant, who if who in CLIENTS else CLIENTS[0]) as rig:
+        rig.configure(records=records)
         plant.fill(rig, 20_000)
         if who in CLIENTS:
             process = rig.spawn()
@@ -173,6 +177,16 @@ def speed(bootstrap):
             sizes, records_per_cpu_second(bootstrap, client, sizes), peer, strict=True
         ):
             print(f"| {client} | {size:,} | {ours:,.0f} | {theirs:,.0f} | {ours / theirs:.1f}x |")
+
+
+def merged(bootstrap):
+    """A `key_pattern` takes the key out of the Kafka key, which calls for the merged route."""
+    sizes = (500_000, 1_000_000)
+    print("| Records per CPU-second | Direct | Merged | Ratio |\n|---|---|---|---|")
+    for client in CLIENTS:
+        direct = records_per_cpu_second(bootstrap, client, sizes)[1]
+        through = records_per_cpu_second(bootstrap, client, sizes, key_pattern="(.+)")[1]
+        print(f"| {client} | {direct:,.0f} | {through:,.0f} | {through / direct:.2f}x |", flush=True)
 
 
 def under_load(rig, plant, rate, seconds, faults_per_second):
@@ -210,7 +224,9 @@ def loaded(bootstrap, keys, features, rate, seconds, faults_per_second):
     plant = Plant(keys, features)
     print(
         f"| {keys:,} keys, {features} features, {rate:,} records/s, {seconds} s | Alerts "
-        "| Median latency | 99% | CPU | Peak memory | State written | Restart |\n" + "|---" * 8 + "|"
+        "| Median latency | 99% | CPU | Peak memory | State written | Ready after kill -9 |\n"
+        + "|---" * 8
+        + "|"
     )
     for client in CLIENTS:
         with rigged(bootstrap, plant, client) as rig:
@@ -225,8 +241,10 @@ def loaded(bootstrap, keys, features, rate, seconds, faults_per_second):
                 f"| {metric(process, 'state_written_bytes_total') / seconds / 1e6:.1f} MB/s |"
             )
             assert not metric(process, "commit_failures_total")
-            stop(process)
-            print(f"{row} {seconds_to_ready(rig):.1f} s |")
+            process.kill()
+            with rig.operator() as admin:
+                wait_for(lambda: not admin.describe_groups([rig.name])[rig.name]["members"])
+            print(f"{row} {seconds_to_ready(rig):.1f} s |", flush=True)
 
 
 def cpu_seconds(process):
@@ -238,8 +256,13 @@ def latency(bootstrap):
     loaded(bootstrap, 1000, 8, 10_000, 60, 5)
 
 
+def narrow(bootstrap):
+    loaded(bootstrap, 2000, 9, 2000, 60, 1)
+
+
 def wide(bootstrap):
-    loaded(bootstrap, 5000, 50, 5000, 120, 0.1)
+    """Long enough for the replay to reach its full length."""
+    loaded(bootstrap, 5000, 50, 5000, 240, 0.2)
 
 
 def seconds_to_ready(rig):
@@ -315,7 +338,16 @@ def soak(bootstrap):
 
 
 def main():
-    parts = [globals()[name] for name in sys.argv[1:]] or [speed, latency, restore, wide, workers, flood]
+    parts = [globals()[name] for name in sys.argv[1:]] or [
+        speed,
+        merged,
+        latency,
+        narrow,
+        wide,
+        restore,
+        workers,
+        flood,
+    ]
     with ExitStack() as stack:
         if not (bootstrap := os.environ.get("KAFKA_BOOTSTRAP")):
             bootstrap = stack.enter_context(
