@@ -28,7 +28,7 @@ groups:
           onset: '{{ $value | humanizeTimestamp }}'
           link: >-
             {{- with printf "outlier_monitor_page_info and on (job, instance) outlier_monitor_incident_start_timestamp_seconds{incident=%q}" $labels.incident | query }}
-            {{- first . | label "url" }}/{{ if ne $labels.key "*" }}?key={{ $labels.key | urlquery }}{{ end }}
+            {{- first . | label "url" }}/?incident={{ $labels.incident }}
             {{- end }}
           runbook: docs/runbook.md#outlierincident
 

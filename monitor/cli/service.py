@@ -17,6 +17,8 @@ from monitor.config.settings import Settings, load_settings
 from monitor.core.errors import MonitorError
 from monitor.export.registry import StatusRegistry
 from monitor.export.server import serve
+from monitor.stream.client.connect import connect
+from monitor.stream.incidents.indexer import Indexer
 from monitor.stream.runtime.context import open_context
 from monitor.stream.runtime.worker import Worker
 
@@ -37,6 +39,7 @@ def serve_monitor(
             log.info("Serving %s", stack.enter_context(serve(registry, settings.http, number, workers)))
         worker = Worker(open_context(settings, registry))
         stack.enter_context(notifying(settings, registry))
+        stack.enter_context(Indexer(settings, connect(settings.kafka), lambda: 0 in registry.shares))
         worker.run(stop)
     log.info("Stopped.")
 

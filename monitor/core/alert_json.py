@@ -30,20 +30,24 @@ def alert_fields(alert: Alert) -> dict[str, Any]:
     return fields | {name: rfc3339(fields[name]) for name in _TIMES}
 
 
-def encode_alert(alert: Alert) -> bytes:
-    return msgspec.json.encode(alert_fields(alert))
+def encode_alert(alert: Alert, **more: str) -> bytes:
+    return msgspec.json.encode(alert_fields(alert) | more)
 
 
 def decode_alert(data: bytes) -> Alert:
     try:
-        fields = msgspec.json.decode(data, type=dict[str, Any])
-        envelope = msgspec.convert(fields, _Envelope)
-        times = {name: _nanoseconds(getattr(envelope, name)) for name in _TIMES}
-        times["started_at"] = NO_TIME if envelope.started_at is None else times["started_at"]
-        return msgspec.convert(fields | envelope.source | times, Alert)
+        return alert_from(msgspec.json.decode(data, type=dict[str, Any]))
     except (ValueError, TypeError, RecursionError) as error:
         raise MonitorError(f"not an alert: {error}") from None
 
 
-def _nanoseconds(time: datetime | None) -> int | None:
+def alert_from(fields: dict[str, Any]) -> Alert:
+    """Undo `alert_fields`, or raise ValueError or TypeError."""
+    envelope = msgspec.convert(fields, _Envelope)
+    times = {name: nanoseconds(getattr(envelope, name)) for name in _TIMES}
+    times["started_at"] = NO_TIME if envelope.started_at is None else times["started_at"]
+    return msgspec.convert(fields | envelope.source | times, Alert)
+
+
+def nanoseconds(time: datetime | None) -> int | None:
     return None if time is None else (time - _EPOCH) // timedelta(microseconds=1) * 1000

@@ -4,6 +4,8 @@ from typing import Literal
 
 import msgspec
 
+from monitor.core.entries import Judgement
+
 Verb = Literal[
     "list",
     "show",
@@ -16,6 +18,8 @@ Verb = Literal[
     "unmute",
     "forget",
     "import",
+    "judge",
+    "maintenance",
     "checkpoint",
     "reset route",
     "reset offsets",
@@ -32,7 +36,13 @@ class Command(msgspec.Struct, omit_defaults=True):
     by: str = ""
     keys: list[str] | None = None
     """None is every key."""
+    since: int = 0
     until: int = 0
+    """With `since`, a mute or a window of maintenance. 0 ends them."""
+    entry: bytes = b""
+    """The log's latest entry of the incident to judge, since a worker knows only those that are open."""
+    verdict: Judgement | None = None
+    """None takes one back."""
     models: dict[str, bytes] = {}
     """A sealed snapshot for each key to import."""
 

@@ -7,6 +7,7 @@ the body, look like success, and hand the credentials to another host.
 import base64
 import ssl
 from collections.abc import Mapping
+from email.message import Message
 from http.client import HTTPException
 from pathlib import Path
 from urllib.error import HTTPError, URLError
@@ -75,11 +76,15 @@ class HttpClient:
 
     def request(self, url: str, body: bytes | None = None) -> bytes:
         """GET, or POST a body. Return the answer, or raise UnavailableError."""
+        return self.exchange(url, body)[0]
+
+    def exchange(self, url: str, body: bytes | None) -> tuple[bytes, Message]:
+        """Like `request`, with the answer's headers too."""
         host = urlsplit(url).netloc
         try:
             try:
                 with self._opener.open(Request(url, body, self._headers), timeout=self._timeout) as response:
-                    return bytes(response.read(_LARGEST_ANSWER))
+                    return bytes(response.read(_LARGEST_ANSWER)), response.headers
             except HTTPError as error:
                 with error:
                     raise RefusedError(host, error.code, error.read(_LARGEST_ANSWER)) from None

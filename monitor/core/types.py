@@ -59,6 +59,8 @@ class Status(IntEnum):
     WRONG_PARTITION = 17
     TOO_MANY_MODES = 18
     TOO_MANY_KEYS = 19
+    # Left out on purpose too. The numbers are stored, so a new status goes last.
+    MAINTENANCE = 20
 
     @property
     def label(self) -> str:
@@ -66,7 +68,7 @@ class Status(IntEnum):
 
     @property
     def outcome(self) -> Outcome:
-        if self >= Status.UNDECODABLE:
+        if Status.UNDECODABLE <= self <= Status.TOO_MANY_KEYS:
             return "rejected"
         if self >= Status.TOMBSTONE:
             return "skipped"

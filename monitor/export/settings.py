@@ -115,7 +115,7 @@ class NotifySettings(Section):
     alertmanager: AlertmanagerSettings | None = None
     webhook: WebhookSettings | None = None
     link: Url | None = None
-    """Where a notification links to, with `{key}` for the key. By default, its status page."""
+    """Where a notification links to, with `{key}` and `{incident}`. By default, the incident's page."""
 
     @property
     def enabled(self) -> bool:

@@ -1,1 +1,1 @@
-"""Notifications. The alerts topic says what opened and resolved; the registry says what is open."""
+"""Notifications: from the incident log to receivers."""

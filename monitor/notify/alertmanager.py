@@ -1,126 +1,116 @@
-"""Keep Alertmanager's alerts in step with the incidents, through its v2 API.
+"""Keep Alertmanager's alerts in step with the incident log.
 
 Labels are an alert's identity, and routing needs severity among them. An incident that escalates therefore
 keeps its warning and gains a critical alert, and both resolve together.
 """
 
-import logging
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from http import HTTPStatus
-from typing import Any
+from dataclasses import dataclass, replace
 
-from monitor.core.errors import UnavailableError
-from monitor.core.http import RefusedError
-from monitor.core.types import NO_TIME, SECOND, Alert, Severity, rfc3339
-from monitor.export.registry import Deliveries
+from monitor.core.entries import Entry
+from monitor.core.types import SECOND, Alert, Severity, rfc3339
 from monitor.export.settings import AlertmanagerSettings
 from monitor.export.wording import each_severity, sensor, summary
+from monitor.notify.alertmanager_api import Cluster, Postable
 from monitor.notify.links import Links
-from monitor.notify.mutes import hushed, is_muted
-from monitor.notify.post import Poster
+from monitor.notify.notices import Notice, notices_of
+from monitor.notify.summary import Summary
 
-log = logging.getLogger(__name__)
-
-LEASE = 15 * 60 * SECOND
-"""How long Alertmanager keeps an alert firing without news. It outlasts a restart."""
 RESEND_RESOLVED_FOR = 5 * 60 * SECOND
-ALERTS_PER_REQUEST = 500
 
 Identity = tuple[str, Severity]
 
 
-def _by_identity(*incidents: Alert) -> dict[Identity, Alert]:
-    return {(alert.id, alert.severity): alert for incident in incidents for alert in each_severity(incident)}
+@dataclass(frozen=True, slots=True)
+class _Posted:
+    alert: Alert
+    fired_at: int
+    ends_at: int | None = None
+    is_over: bool = False
+    """Alertmanager has been told of the end."""
 
 
 class Alertmanager:
     """Implements `dispatcher.Receiver`. Posting an alert again is harmless, so a failed turn is redone."""
 
     def __init__(
-        self, settings: AlertmanagerSettings, links: Links, deliveries: Deliveries, now: int
+        self, settings: AlertmanagerSettings, cluster: Cluster, links: Links, known: Sequence[Entry], now: int
     ) -> None:
-        self._settings, self._links, self._deliveries = settings, links, deliveries
-        self._poster = Poster(settings)
-        self._urls = [
-            f"{url.rstrip('/').removesuffix('/api/v2/alerts')}/api/v2/alerts" for url in settings.urls
-        ]
+        self._settings, self._cluster, self._links = settings, cluster, links
         self._hold = int(settings.min_firing * SECOND)
-        self._started = self._resent_at = now
-        self._open: dict[Identity, Alert] = {}
-        self._muted: dict[Identity, Alert] = {}
-        self._fired_at: dict[Identity, int] = {}
-        self._ended: dict[Identity, tuple[int, Alert]] = {}
-        self._unreachable: set[str] = set()
+        self._resent_at: int | None = None
+        self._posted: dict[Identity, _Posted] = {}
+        for entry in known:
+            # The last worker may have left an end unposted, and an alert that it had only just fired.
+            for notice in notices_of(entry)[-1:]:
+                for alert in each_severity(notice.alert):
+                    fired_at = min(entry.logged_at, now)
+                    is_firing = entry.is_open and notice.action != "withdraw"
+                    ends_at = None if is_firing else fired_at + self._hold
+                    self._posted[alert.id, alert.severity] = _Posted(alert, fired_at, ends_at)
 
-    def review(self, incidents: Sequence[Alert], now: int) -> None:
-        self._open = _by_identity(*(alert for alert in incidents if not is_muted(alert, now)))
-        self._muted = _by_identity(*(alert for alert in incidents if is_muted(alert, now)))
+    def deliver(self, waiting: Sequence[Notice], now: int) -> int:
+        changed: dict[Identity, _Posted] = {}
+        news = set()
+        for notice in waiting:
+            if notice.action in ("summarize", "skip"):
+                continue
+            alerts = {(alert.id, alert.severity): alert for alert in each_severity(notice.alert)}
+            before = {name: it for name in alerts if (it := changed.get(name) or self._posted.get(name))}
+            if notice.alert.status == "resolved" or notice.action == "withdraw":
+                changed |= self._ended(alerts, before, notice, now)
+                continue
+            for name, alert in alerts.items():
+                is_new = notice.action == "tell" or name not in before
+                changed[name] = _Posted(alert, now if is_new else before[name].fired_at)
+                news |= {name} if is_new else set()
 
-    def deliver(self, waiting: Sequence[Alert], now: int) -> list[Alert]:
-        firing, ending, done = self._sort(waiting, now)
-        resending = now - self._resent_at >= self._settings.resend_interval * SECOND
-        firing |= {
-            name: alert for name, alert in self._open.items() if resending or name not in self._fired_at
-        }
-        ending |= {name: alert for name, alert in self._muted.items() if name in self._fired_at}
-        ended = {name: (now, alert) for name, alert in ending.items()}
-        latest = (self._ended if resending else {}) | ended
-        latest |= {name: (now + LEASE, alert) for name, alert in firing.items()}
-        self._post([self._postable(alert, min(ends, now), ends) for ends, alert in latest.values()])
+        resending = (
+            self._resent_at is None or now - self._resent_at >= self._settings.resend_interval * SECOND
+        )
+        due = {}
+        for name, it in (self._posted | changed).items():
+            is_over = it.ends_at is not None and it.ends_at <= now and name not in news
+            if is_over != it.is_over:
+                due[name] = replace(it, is_over=is_over)
+            elif name in news or (resending and (it.ends_at is None or is_over)):
+                due[name] = it
+        self._cluster.post([self._postable(it) for it in due.values()])
 
-        self._ended |= ended
-        for name in ended:
-            self._fired_at.pop(name, None)
-        for name in firing:
-            self._fired_at.setdefault(name, now)
-            self._ended.pop(name, None)
+        self._posted |= changed | due
         if resending:
             self._resent_at = now
-            self._forget_the_old(now)
-        return done
+            self._posted = {
+                name: it
+                for name, it in self._posted.items()
+                if not it.is_over or now - (it.ends_at or 0) < RESEND_RESOLVED_FOR
+            }
+        return len(waiting)
 
-    def _sort(
-        self, waiting: Sequence[Alert], now: int
-    ) -> tuple[dict[Identity, Alert], dict[Identity, Alert], list[Alert]]:
-        """Return what should fire now, what should end now, and the alerts that this settles."""
-        firing: dict[Identity, Alert] = {}
-        ending: dict[Identity, Alert] = {}
-        done, quiet = [], hushed(waiting, now)
-        for alert in waiting:
-            name = (alert.id, alert.severity)
-            audible = name not in self._muted and not (alert.muted_until and alert.id in quiet)
-            if alert.status == "firing":
-                if audible:
-                    firing[name] = alert
-                done.append(alert)
-                continue
-            alerts = _by_identity(alert)
-            for each in alerts:
-                self._open.pop(each, None)
-            if alert.muted_until and not any(each in self._fired_at or each in firing for each in alerts):
-                # Alertmanager would list even the end of an alert that it never saw firing.
-                done.append(alert)
-                continue
-            if alert.escalated and audible and name not in self._fired_at and name not in self._ended:
-                firing[name] = alert
-            # Alertmanager tells nobody of an alert that ends within its group_wait, so a brief one is held.
-            fired_at = max(
-                now if each in firing else self._fired_at.get(each, self._started) for each in alerts
-            )
-            if now - fired_at >= self._hold and firing.keys().isdisjoint(alerts):
-                ending |= alerts
-                done.append(alert)
-        return firing, ending, done
+    def summarize(self, summary: Summary, now: int) -> None:
+        """It is never resent, so it ends with its lease."""
+        self._cluster.post([self._described(summary.alert, summary.text, self._links.to_all)])
 
-    def _forget_the_old(self, now: int) -> None:
-        self._ended = {name: end for name, end in self._ended.items() if now - end[0] < RESEND_RESOLVED_FOR}
-        # Another worker may be the one that sees an incident resolve.
-        self._fired_at = {
-            name: at for name, at in self._fired_at.items() if name in self._open or now - at < self._hold
+    def _ended(
+        self, alerts: dict[Identity, Alert], before: dict[Identity, _Posted], notice: Notice, now: int
+    ) -> dict[Identity, _Posted]:
+        # Alertmanager tells nobody of an alert that ends within its group_wait, so a brief one is held.
+        fired_at = max((it.fired_at for it in before.values()), default=now - self._hold)
+        ends_at = now if notice.action == "withdraw" else max(now, fired_at + self._hold)
+        unknown = _Posted(notice.alert, now)
+        return {
+            name: replace(it, alert=alert, ends_at=it.ends_at or ends_at)
+            for name, alert in alerts.items()
+            for it in [before.get(name, unknown)]
         }
 
-    def _postable(self, alert: Alert, latest_start: int, ends: int) -> dict[str, Any]:
+    def _postable(self, posted: _Posted) -> Postable:
+        postable = self._described(posted.alert, summary(posted.alert), self._links.to(posted.alert))
+        if posted.is_over and posted.ends_at is not None:
+            return replace(postable, period=(min(posted.fired_at, posted.ends_at), posted.ends_at))
+        return postable
+
+    def _described(self, alert: Alert, text: str, link: str) -> Postable:
         labels = {
             "alertname": "OutlierIncident",
             "monitor": alert.monitor,
@@ -130,55 +120,14 @@ class Alertmanager:
             "severity": alert.severity,
             "incident": alert.id,
         }
-        onset = None if alert.started_at == NO_TIME else alert.started_at
         notes = {
-            "summary": summary(alert),
-            "onset": rfc3339(onset),
-            "score": alert.score and f"{alert.score:.3g}",
+            "summary": text,
+            "onset": rfc3339(alert.started_at),
+            "score": f"{alert.score:.3g}" if alert.score else None,
             "muted_until": rfc3339(alert.muted_until),
-            "link": self._links.to(alert),
+            "link": link,
         }
-        return {
-            "labels": {name: value for name, value in (self._settings.labels | labels).items() if value},
-            "annotations": {name: value for name, value in notes.items() if value},
-            # Alertmanager refuses an alert that ends before it starts, as one from a fast clock would.
-            "startsAt": rfc3339(min(onset or latest_start, latest_start)),
-            "endsAt": rfc3339(ends),
-            "generatorURL": notes["link"],
-        }
-
-    def _post(self, alerts: list[dict[str, Any]]) -> None:
-        """One instance is enough to page. The others catch up at the next resend."""
-        if not alerts:
-            return
-
-        def post_to(url: str) -> UnavailableError | None:
-            try:
-                for first in range(0, len(alerts), ALERTS_PER_REQUEST):
-                    self._post_part(url, alerts[first : first + ALERTS_PER_REQUEST])
-            except UnavailableError as error:
-                return error
-            return None
-
-        with ThreadPoolExecutor(len(self._urls)) as pool:
-            answers = zip(self._urls, pool.map(post_to, self._urls), strict=True)
-            errors = {url: error for url, error in answers if error}
-        if errors.keys() == set(self._urls):
-            raise UnavailableError("; ".join(map(str, errors.values())))
-        for url in errors.keys() - self._unreachable:
-            log.warning("One Alertmanager is missing alerts: %s", errors[url])
-        self._unreachable = set(errors)
-        self._deliveries.sent += len(alerts)
-        self._deliveries.failures += len(errors)
-
-    def _post_part(self, url: str, alerts: list[dict[str, Any]]) -> None:
-        try:
-            self._poster.post(url, alerts)
-        except RefusedError as error:
-            if error.code != HTTPStatus.BAD_REQUEST:
-                raise
-            # Alertmanager keeps the valid alerts and answers 400 for the rest, which no retry would mend.
-            # A proxy's 400 means that none arrived. Only the proxy refuses an empty list too.
-            self._poster.post(url, [])
-            self._deliveries.failures += 1
-            log.warning("Alertmanager took only some of %d alerts. Its log says why", len(alerts))
+        return Postable(
+            {name: value for name, value in (self._settings.labels | labels).items() if value},
+            {name: value for name, value in notes.items() if value},
+        )

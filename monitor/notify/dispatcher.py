@@ -1,43 +1,57 @@
-"""Carry alerts from a feed to one receiver, on a thread of its own, so a dead receiver holds up nothing else.
+"""Carry the incident log to one receiver, on a thread of its own, so a dead receiver holds up nothing else.
 
-An alert leaves the feed only once the receiver has taken it. A crash can repeat one, and cannot lose one.
+Its offset passes an entry only once the receiver has taken it. A crash can repeat one, and cannot lose one.
 """
 
 import logging
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Protocol
 
+from monitor.core.entries import Entry, Handover
 from monitor.core.errors import MonitorError
-from monitor.core.types import Alert
-from monitor.export.registry import StatusRegistry
+from monitor.export.registry import Deliveries
+from monitor.notify.notices import Notice, NoticeQueue
+from monitor.notify.summary import Summary
 
 log = logging.getLogger(__name__)
 
 TURN_SECONDS = 0.2
 LONGEST_BACKOFF = 30.0
-STOP_PATIENCE = 5.0
+MOST_WAITING = 50_000
+"""With so many notices waiting, reading pauses."""
+_STOP_PATIENCE = 5.0
 
 
 class Feed(Protocol):
-    def read(self, seconds: float) -> Sequence[Alert]:
-        """Wait so long for news. Return every alert that is not yet acknowledged, each key's in order."""
+    @property
+    def position(self) -> int:
+        """The offset after all that was read."""
 
-    def acknowledge(self, alerts: Sequence[Alert]) -> None: ...
+    @property
+    def is_behind(self) -> bool:
+        """Whether some of what the log held at the handover is still unread."""
+
+    def is_ours(self) -> bool: ...
+
+    def take_over(self) -> Handover | None: ...
+
+    def read(self) -> list[tuple[int, Entry]]: ...
+
+    def commit(self, offset: int, note: str) -> None: ...
 
     def close(self) -> None: ...
 
 
 class Receiver(Protocol):
-    """`now` is the wall clock."""
+    """`now` is the wall clock. A call that fails raises, and is made again."""
 
-    def review(self, incidents: Sequence[Alert], now: int) -> None:
-        """Take note of the incidents that are open on this worker."""
+    def deliver(self, waiting: Sequence[Notice], now: int) -> int:
+        """Send what is due. Return how many notices, from the first on, need nothing more."""
 
-    def deliver(self, waiting: Sequence[Alert], now: int) -> Sequence[Alert]:
-        """Send what is due, and return the waiting alerts that need nothing more. Raise if it fails."""
+    def summarize(self, summary: Summary, now: int) -> None: ...
 
 
 class _Retry:
@@ -73,12 +87,20 @@ class _Retry:
 class Dispatcher:
     """Runs for the length of a `with` block."""
 
-    def __init__(self, name: str, feed: Feed, receiver: Receiver, registry: StatusRegistry) -> None:
-        self._feed, self._receiver, self._registry = feed, receiver, registry
-        self._deliveries = registry.deliveries[name]
-        self._reading = _Retry(f"read alerts for the {name}")
+    def __init__(
+        self,
+        name: str,
+        feed: Feed,
+        open_receiver: Callable[[Sequence[Entry], int], Receiver],
+        deliveries: Deliveries,
+        timeout: float,
+    ) -> None:
+        """`open_receiver` takes the incidents known at a handover, and the time. `timeout` is a request's."""
+        self._feed, self._open_receiver, self._deliveries = feed, open_receiver, deliveries
+        self._receiver: Receiver | None = None
+        self._queue, self._timeout = NoticeQueue(), timeout
+        self._reading = _Retry(f"read the incident log for the {name}")
         self._sending = _Retry(f"notify the {name}")
-        self._review_at = 0.0
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"notify-{name}", daemon=True)
 
@@ -87,7 +109,8 @@ class Dispatcher:
 
     def __exit__(self, *_: object) -> None:
         self._stop.set()
-        self._thread.join(STOP_PATIENCE)
+        # A request that is cut off would be made again by the next worker.
+        self._thread.join(self._timeout + _STOP_PATIENCE)
 
     def _run(self) -> None:
         while not self._stop.is_set():
@@ -96,25 +119,47 @@ class Dispatcher:
         self._feed.close()
 
     def _turn(self) -> None:
-        waiting: Sequence[Alert] = ()
+        has_waited = False
         if self._reading.due:
             with self._reading.attempt():
-                waiting = self._feed.read(TURN_SECONDS)
-        else:
+                has_waited = self._read()
+        # Only the rest of the log can show that an incident is over, so a backlog is read first.
+        if has_waited and self._feed.is_behind:
+            return
+        if not has_waited:
             self._stop.wait(TURN_SECONDS)
         # Open incidents are still resent while Kafka is away, or Alertmanager would take them for resolved.
-        if self._sending.due:
+        if self._receiver and self._sending.due:
             with self._sending.attempt():
-                self._review()
-                self._feed.acknowledge(self._receiver.deliver(waiting, time.time_ns()))
+                self._send(self._receiver)
             self._deliveries.failures += self._sending.problem is not None
+        if self._receiver and self._reading.due:
+            with self._reading.attempt():
+                self._commit()
 
-    def _review(self) -> None:
-        if time.monotonic() < self._review_at:
-            return
-        cpu = time.thread_time()
-        with self._registry.lock:
-            incidents = self._registry.open_incidents()
-        self._receiver.review(incidents, time.time_ns())
-        # However many incidents are open, looking at them takes a fiftieth of the time at most.
-        self._review_at = time.monotonic() + max(1.0, 50 * (time.thread_time() - cpu))
+    def _read(self) -> bool:
+        """Return whether the feed was asked for entries, which takes a moment."""
+        if not self._feed.is_ours():
+            self._receiver = None
+            if not (handover := self._feed.take_over()):
+                return False
+            self._receiver = self._open_receiver(handover.known, time.time_ns())
+            self._queue = NoticeQueue(Summary.from_note(handover.note))
+            for entry in handover.owed:
+                self._queue.add(entry, None)
+        if len(self._queue) >= MOST_WAITING:
+            return False
+        for offset, entry in self._feed.read():
+            self._queue.add(entry, offset)
+        return True
+
+    def _send(self, receiver: Receiver) -> None:
+        queue, now = self._queue, time.time_ns()
+        queue.take(receiver.deliver(queue.due(now), now), now)
+        if queue.summary and queue.summary.is_due(now):
+            receiver.summarize(queue.summary, time.time_ns())
+            queue.summary = None
+
+    def _commit(self) -> None:
+        if (offset := self._queue.settled(self._feed.position)) is not None:
+            self._feed.commit(offset, self._queue.summary.note if self._queue.summary else "")

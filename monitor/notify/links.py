@@ -12,10 +12,16 @@ class Links:
     page: str
     """The status page's address."""
     template: str | None = None
-    """Another address, with `{key}` for the key."""
+    """Another address, with `{key}` for the key and `{incident}` for the incident's id."""
 
     def to(self, alert: Alert) -> str:
+        if not self.template:
+            return f"{self.page}/?incident={alert.id}"
         key = "" if is_whole_topic(alert) else quote(alert.key, safe="")
-        if self.template:
-            return self.template.replace("{key}", key)
-        return f"{self.page}/?key={key}" if key else f"{self.page}/"
+        return self.template.replace("{key}", key).replace("{incident}", alert.id)
+
+    @property
+    def to_all(self) -> str:
+        return (
+            self.template.replace("{key}", "").replace("{incident}", "") if self.template else f"{self.page}/"
+        )

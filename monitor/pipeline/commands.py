@@ -1,6 +1,7 @@
 """Carry out an operator's command on the keys of one pipeline."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,8 +9,9 @@ import msgspec
 
 from monitor.core.alert_json import alert_fields
 from monitor.core.command import Command
+from monitor.core.entries import decode_entry
 from monitor.core.errors import MonitorError
-from monitor.core.types import Alert, rfc3339
+from monitor.core.types import SECOND, Alert, rfc3339
 from monitor.core.views import MODEL_STATES
 from monitor.pipeline.pipeline import Pipeline
 from monitor.state.snapshot import unseal_key
@@ -32,6 +34,9 @@ def apply_command(
     known = pipeline.keys
     named = list(known) if command.keys is None else dict.fromkeys(command.keys)
     keys = [key for key in named if key in known or (key in command.models and belongs_here(key))]
+    # An open incident may be about no key.
+    if command.verb == "judge" and _is_open_here(command, pipeline):
+        keys = list(named)
     if command.verb == "show":
         return Effect([_portrait(pipeline, key, now) for key in keys])
     effect = Effect()
@@ -43,6 +48,12 @@ def apply_command(
         except MonitorError as error:
             effect.rows.append({"key": key, "error": str(error)})
     return effect
+
+
+def _is_open_here(command: Command, pipeline: Pipeline) -> bool:
+    with suppress(MonitorError):
+        return pipeline.journal.latest(decode_entry(command.entry).alert.id) is not None
+    return False
 
 
 def _change(command: Command, pipeline: Pipeline, key: str, now: int) -> list[Alert]:
@@ -59,6 +70,12 @@ def _change(command: Command, pipeline: Pipeline, key: str, now: int) -> list[Al
             if not (model := unseal_key(command.models[key], key, pipeline.shape).detector):
                 raise MonitorError("the file has no model for it")
             return pipeline.import_model(key, model, now)
+        case "judge":
+            return pipeline.judge(decode_entry(command.entry), command.verdict, command.by, now)
+        case "maintenance" if command.until:
+            return pipeline.plan_maintenance(key, (command.since, command.until), now)
+        case "maintenance":
+            pipeline.cancel_maintenance(key, now)
         case "mute" | "unmute":
             pipeline.mute(key, command.until if command.verb == "mute" else 0)
         case "pin" | "unpin":
@@ -70,7 +87,7 @@ def _listing(pipeline: Pipeline, now: int) -> list[dict[str, Any]]:
     overview = pipeline.overview()
     rows: dict[str, dict[str, Any]] = {
         key: {"key": key, "state": MODEL_STATES[state], "records": records, "incidents": []}
-        | {"muted_until": _mute(pipeline, key, now)}
+        | _quiet_times(pipeline, key, now)
         for key, state, records in zip(overview.keys, overview.state, overview.records.tolist(), strict=True)
     }
     for alert in pipeline.open_incidents():
@@ -86,11 +103,17 @@ def _portrait(pipeline: Pipeline, key: str, now: int) -> dict[str, Any]:
     return fields | {
         "last_time": rfc3339(detail.last_time),
         "incidents": list(map(alert_fields, detail.incidents)),
-        "muted_until": _mute(pipeline, key, now),
+        **_quiet_times(pipeline, key, now),
         "can_undo": pipeline.controls(key).undo is not None,
     }
 
 
-def _mute(pipeline: Pipeline, key: str, now: int) -> str | None:
-    until = pipeline.controls(key).muted_until
-    return rfc3339(until) if until > now else None
+def _quiet_times(pipeline: Pipeline, key: str, now: int) -> dict[str, str | None]:
+    controls = pipeline.controls(key)
+    windows = (
+        "/".join(str(rfc3339(at - at % SECOND)) for at in it) for it in controls.maintenance if it[1] > now
+    )
+    return {
+        "muted_until": rfc3339(controls.muted_until) if controls.muted_until > now else None,
+        "maintenance": next(windows, None),
+    }

@@ -4,16 +4,20 @@ A key's state is spread over the parts that work on it, as rows of their arrays.
 so a key is admitted, stored, restored and forgotten whole.
 """
 
+import time
 from collections import defaultdict
 from collections.abc import KeysView, Mapping
 from dataclasses import replace
 from itertools import islice
 
+from monitor.core.entries import Entry, Judgement
 from monitor.core.errors import DamagedError, MonitorError
 from monitor.core.types import NO_TIME, Alert, Batch, Result
 from monitor.core.views import KeyDetail, Overview
 from monitor.detect.engine import Engine
 from monitor.detect.settings import DetectorSettings
+from monitor.pipeline.journal import Journal
+from monitor.pipeline.maintenance import KEPT_FOR, MOST_WINDOWS, Maintenance, Window
 from monitor.pipeline.registry import KeyRegistry, KeySettings
 from monitor.pipeline.shape import most_modes, shape_of
 from monitor.pipeline.silence import Heartbeats
@@ -21,11 +25,14 @@ from monitor.pipeline.unscored import UnscoredKeys
 from monitor.records.rows import RowBuilder
 from monitor.records.settings import RecordsSettings
 from monitor.state.detector import DetectorState
+from monitor.state.incidents import StoredVerdict
 from monitor.state.schema import Controls, KeySnapshot
 
 _DEFAULT_KEYS = KeySettings()
 _TRANSIENT_RECORDS, _TRANSIENT_SECONDS = 3, 60
 _ROOM_FOR_ROWS = 512 << 10
+_MOST_VERDICTS = 64
+"""More than the detector applies, so that taking one back brings back an older one."""
 
 
 class Pipeline:
@@ -38,6 +45,7 @@ class Pipeline:
         detector: DetectorSettings,
         keys: KeySettings = _DEFAULT_KEYS,
         baseline: Mapping[str, DetectorState] | None = None,
+        keeps_log: bool = False,
     ) -> None:
         """A key that appears for the first time starts from its model in `baseline`."""
         self.name, self.records, self.detector = name, records, detector
@@ -49,6 +57,8 @@ class Pipeline:
         self._heartbeats = Heartbeats(keys, name, self._registry.slots)
         self._unscored = UnscoredKeys(keys, records, name, self._registry.slots)
         self._controls: defaultdict[str, Controls] = defaultdict(Controls)
+        self._maintenance = Maintenance()
+        self.journal, self._keeps_log = Journal(self.features, self._registry.slots), keeps_log
         self._baseline = baseline or {}
         self._topic_alerts: list[Alert] = []
         self._expire_after = keys.expire_after
@@ -85,7 +95,11 @@ class Pipeline:
         return self._score(self._rows.finish())
 
     def _score(self, batch: Batch) -> Result:
-        return Result(batch, self._engine.process(batch))
+        self._maintenance.skip(batch)
+        result = Result(batch, self._engine.process(batch))
+        if self._keeps_log:
+            self.journal.follow(result)
+        return result
 
     # The clock. `now` is a time before which all records have been read.
 
@@ -98,6 +112,34 @@ class Pipeline:
 
     def judge_silence(self, now: int) -> list[Alert]:
         return self._heartbeats.judge(now) + self._unscored.judge(now)
+
+    def end_history(self, first_start: int) -> list[str]:
+        """Take note that all from before the monitor's first start has been read. Return the keys changed."""
+        return self._heartbeats.set_aside_the_gone(first_start, self.journal.last_times())
+
+    def keep_maintenance(self, now: int) -> tuple[list[Alert], list[str]]:
+        """Call before `judge_silence`. Return the alerts that this resolves, and the keys that it changes."""
+        paused: set[str] = set()
+        changed: list[str] = []
+        for (start, end), keys in self._maintenance.begun(now):
+            self._heartbeats.pause(keys, min(now, end))
+            if now < end:
+                paused |= keys
+            elif now > end + KEPT_FOR:
+                changed += keys
+                for key in list(keys):
+                    self._set_windows(
+                        key, [it for it in self._controls[key].maintenance if it != (start, end)]
+                    )
+        if not paused:
+            return [], changed
+        self._unscored.pause(paused)
+        troubled = sorted(paused.intersection(alert.key for alert in self.open_incidents()))
+        return [alert for key in troubled for alert in self._resolve_for_maintenance(key, now)], changed
+
+    def _resolve_for_maintenance(self, key: str, now: int) -> list[Alert]:
+        parts = self._heartbeats, self._unscored
+        return [alert for part in parts for alert in part.resolve(key, now, "maintenance")]
 
     def excuse_silence(self, outage: int, now: int) -> None:
         """Take note that the whole topic is back after `outage` nanoseconds."""
@@ -119,6 +161,38 @@ class Pipeline:
 
     def mute(self, key: str, until: int) -> None:
         self._controls[key].muted_until = until
+
+    def plan_maintenance(self, key: str, window: Window, now: int) -> list[Alert]:
+        windows = sorted({*self.controls(key).maintenance, window})
+        if sum(end > now for _, end in windows) > MOST_WINDOWS:
+            raise MonitorError(f"it has {MOST_WINDOWS} windows of maintenance already")
+        self._set_windows(key, windows)
+        return self._resolve_for_maintenance(key, now) if window[0] <= now < window[1] else []
+
+    def cancel_maintenance(self, key: str, now: int) -> None:
+        windows = self.controls(key).maintenance
+        self._set_windows(key, sorted({(start, min(end, now)) for start, end in windows if start < now}))
+
+    def _set_windows(self, key: str, windows: list[Window]) -> None:
+        self._maintenance.replace(key, self._controls[key].maintenance, windows)
+        self._controls[key].maintenance = windows
+
+    def judge(self, logged: Entry, verdict: Judgement | None, by: str, now: int) -> list[Alert]:
+        """Give a verdict on an incident, of which the operator has seen an entry. None takes it back."""
+        if logged.is_open and not self.journal.latest(logged.alert.id):
+            raise MonitorError("the incident has just ended. Try again")
+        entry = self.journal.latest(logged.alert.id) or logged
+        alert = self.as_it_stands(entry.alert)
+        self.journal.judge(replace(entry, alert=alert), verdict, by)
+        if alert.kind != "process":
+            return []
+        kept = [it for it in self.controls(alert.key).verdicts if it.incident != alert.id]
+        if verdict:
+            readings = ((it.name, it.value, it.expected) for it in alert.features)
+            deviations = {name: a - b for name, a, b in readings if a is not None and b is not None}
+            kept.append(StoredVerdict(alert.id, verdict == "confirmed", deviations))
+        self._controls[alert.key].verdicts = kept[-_MOST_VERDICTS:]
+        return []
 
     def pin(self, key: str, pinned: bool) -> None:
         self._require_model(key)
@@ -154,6 +228,8 @@ class Pipeline:
         alerts = self._engine.forget(key, now, reason) + self._heartbeats.forget(key, now, reason)
         alerts += self._unscored.forget(key, now, reason)
         self._rows.forget(key)
+        self.journal.forget(key)
+        self._set_windows(key, [])
         self._registry.slots.remove(key)
         self._controls.pop(key, None)
         return alerts
@@ -176,6 +252,7 @@ class Pipeline:
             self._heartbeats.dump(key),
             self._controls.get(key),
             unscored=self._unscored.dump(key),
+            incidents=self.journal.dump(key) if self._keeps_log else None,
         )
 
     def restore(self, key: str, snapshot: KeySnapshot) -> None:
@@ -185,6 +262,8 @@ class Pipeline:
             if snapshot.detector:
                 self._engine.load(key, snapshot.detector)
             self._rows.load(key, snapshot.rows)
+            if snapshot.incidents and self._keeps_log:
+                self.journal.load(key, snapshot.incidents)
         except MonitorError as error:
             self.forget(key, NO_TIME, "")
             raise DamagedError(f"the snapshot of key {key!r} does not fit: {error}") from None
@@ -192,6 +271,7 @@ class Pipeline:
         self._unscored.load(key, snapshot.unscored)
         if snapshot.controls:
             self._controls[key] = snapshot.controls
+            self._maintenance.replace(key, [], snapshot.controls.maintenance)
 
     def models(self) -> dict[str, DetectorState]:
         return {key: self._engine.dump(key) for key in self._engine.overview().keys}
@@ -227,9 +307,15 @@ class Pipeline:
         silences = [part.alerts[key] for part in (self._heartbeats, self._unscored) if key in part.alerts]
         return replace(detail, incidents=(*detail.incidents, *silences)) if detail and silences else detail
 
+    def as_it_stands(self, alert: Alert) -> Alert:
+        """Return an open process incident with its worst reading so far, and any other as it is."""
+        detail = self.describe(alert.key) if alert.kind == "process" else None
+        return next((it for it in detail.incidents if it.id == alert.id), alert) if detail else alert
+
     def open_incidents(self) -> list[Alert]:
         silences = [*self._heartbeats.alerts.values(), *self._unscored.alerts.values()]
         return [*self._engine.open_incidents(), *silences, *self._topic_alerts]
 
     def mutes(self) -> Mapping[str, int]:
-        return {key: it.muted_until for key, it in self._controls.items() if it.muted_until}
+        now = time.time_ns()
+        return {key: until for key, it in self._controls.items() if (until := it.quiet_until(now))}

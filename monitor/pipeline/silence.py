@@ -6,13 +6,14 @@ time stands still for its keys and one alert speaks for all. The caller supplies
 up to a moment that it has read everything before.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.core.entries import RECENT
 from monitor.core.slots import Slots, with_room
 from monitor.core.types import SECOND, Alert, Batch, Codes, Longs, Severity, incident_id
 from monitor.jit.compiled import entry
@@ -79,7 +80,7 @@ class Heartbeats:
         if not self.alerts or self.alerts.keys().isdisjoint(batch.keys):
             return []
         heard = [batch.keys[code] for code in np.unique(batch.key[slot_of_row >= 0]).tolist()]
-        return [alert for key in heard for alert in self._resolve(key, now, "recovered")]
+        return [alert for key in heard for alert in self.resolve(key, now, "recovered")]
 
     def stop_listening(self) -> None:
         """Do not take the time until the next record for a gap in a key's records."""
@@ -91,10 +92,28 @@ class Heartbeats:
         unheard = (heartbeats[:, _HEARD_AT] < now) & (heartbeats[:, _EXCUSED_AT] == 0)
         heartbeats[unheard & (2 * outage > self._limits()), _EXCUSED_AT] = now
 
+    def pause(self, keys: Set[str], until: int) -> None:
+        """Count the silence of these keys only from a time on."""
+        heartbeats, slots = self._in_use(), self._slots.find(list(keys))
+        slots = slots[heartbeats[slots, _HEARD_AT] < until]
+        heartbeats[slots, _EXCUSED_AT] = np.maximum(heartbeats[slots, _EXCUSED_AT], until)
+
+    def set_aside_the_gone(self, first_start: int, last_times: Longs) -> list[str]:
+        """Do not judge the keys that were long overdue at the monitor's first start, until they report again.
+
+        A history may have been copied into the topic, so each key's last record time counts too, by slot.
+        """
+        heartbeats = self._in_use()
+        stamps, is_judged = heartbeats[:, _STAMP], heartbeats[:, _RECORDS] >= self._records_to_judge
+        last = np.where(last_times > 0, np.minimum(stamps, last_times), stamps)
+        gone = is_judged & (stamps < first_start) & (first_start - last > np.maximum(self._limits(), RECENT))
+        heartbeats[gone, _RECORDS] = self._records_to_judge - 1
+        return self._keys(gone)
+
     def judge(self, now: int) -> list[Alert]:
         """Return an alert for each key that has become overdue."""
         if not self._settings.silence:
-            return [alert for key in list(self.alerts) for alert in self._resolve(key, now, "disabled")]
+            return [alert for key in list(self.alerts) for alert in self.resolve(key, now, "disabled")]
         overdue = (self._quiet_for(now) > self._limits()) & (
             self._in_use()[:, _RECORDS] >= self._records_to_judge
         )
@@ -112,7 +131,7 @@ class Heartbeats:
 
     def forget(self, key: str, now: int, reason: str) -> list[Alert]:
         self._in_use()[self._slots.of[key]] = 0
-        return self._resolve(key, now, reason)
+        return self.resolve(key, now, reason)
 
     def dump(self, key: str) -> dict[str, int]:
         columns = self._in_use()[self._slots.of[key]].tolist()
@@ -159,7 +178,7 @@ class Heartbeats:
             else alert
         )
 
-    def _resolve(self, key: str, now: int, reason: str) -> list[Alert]:
+    def resolve(self, key: str, now: int, reason: str) -> list[Alert]:
         alert = self.alerts.pop(key, None)
         return [replace(alert, status="resolved", reason=reason, ended_at=now)] if alert else []
 
@@ -186,4 +205,4 @@ class TopicHeartbeat(Heartbeats):
         self.hear_rows(
             np.zeros(1, np.int32), np.zeros(1, np.int64), np.full(1, -1, np.int32), np.array([size]), now
         )
-        return self._resolve(WHOLE_TOPIC, now, "recovered")
+        return self.resolve(WHOLE_TOPIC, now, "recovered")

@@ -5,7 +5,7 @@ are normal for many keys, as with `assemble`, `sample` or `where`, so a key is j
 its own scored rows. A row that `running` skips counts as scored: the monitor knows what the machine is doing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
 import numpy as np
@@ -41,6 +41,7 @@ class UnscoredKeys:
         )
         self._is_scored = np.zeros(len(Status), bool)
         self._is_scored[[Status.SCORED, Status.WARMING, Status.STOPPED, Status.SETTLING]] = True
+        self._is_scored[Status.MAINTENANCE] = True
         self._is_scored[Status.SAMPLED_OUT] = not (sample and sample.timed)
 
     def hear(self, batch: Batch, slots: Codes, now: int) -> None:
@@ -72,7 +73,11 @@ class UnscoredKeys:
         self.rhythms.hear_rows(slot_of_row, batch.arrived, batch.partition, batch.position, now)
         runs[slot_of_row[slot_of_row >= 0], _FIRST_AT : _LAST_AT + 1] = 0
         mended = [key for key in self.alerts.keys() & batch.keys if not runs[self._slots.of[key], _LAST_AT]]
-        return [alert for key in sorted(mended) for alert in self._resolve(key, now, "recovered")]
+        return [alert for key in sorted(mended) for alert in self.resolve(key, now, "recovered")]
+
+    def pause(self, keys: Set[str]) -> None:
+        """Do not hold the records so far against these keys."""
+        self._in_use()[self._slots.find(list(keys))] = 0
 
     def overdue(self) -> list[str]:
         """Return the keys that `judge` is about to report."""
@@ -83,7 +88,7 @@ class UnscoredKeys:
 
     def judge(self, now: int) -> list[Alert]:
         if not self._is_on:
-            return [alert for key in list(self.alerts) for alert in self._resolve(key, now, "disabled")]
+            return [alert for key in list(self.alerts) for alert in self.resolve(key, now, "disabled")]
         fired = {
             key: self._alert(key, int(self._runs[self._slots.of[key], _CAUSE])) for key in self.overdue()
         }
@@ -93,7 +98,7 @@ class UnscoredKeys:
     def forget(self, key: str, now: int, reason: str) -> list[Alert]:
         self._in_use()[self._slots.of[key]] = 0
         self.rhythms.forget(key, now, reason)
-        return self._resolve(key, now, reason)
+        return self.resolve(key, now, reason)
 
     def dump(self, key: str) -> dict[str, int]:
         run = dict(zip(_STORED, self._in_use()[self._slots.of[key]].tolist(), strict=True))
@@ -124,7 +129,7 @@ class UnscoredKeys:
             partition=partition, offset=offset,
         )  # fmt: skip
 
-    def _resolve(self, key: str, now: int, reason: str) -> list[Alert]:
+    def resolve(self, key: str, now: int, reason: str) -> list[Alert]:
         alert = self.alerts.pop(key, None)
         return [replace(alert, status="resolved", reason=reason, ended_at=now)] if alert else []
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import msgspec
 
 from monitor.state.detector import DetectorState
+from monitor.state.incidents import IncidentState, StoredVerdict
 
 
 class Shape(msgspec.Struct, frozen=True, dict=True):
@@ -39,6 +40,14 @@ class Controls(msgspec.Struct, omit_defaults=True):
     muted_until: int = 0
     undo: DetectorState | None = None
     """The key's models as they stood before an operator last replaced them."""
+    verdicts: list[StoredVerdict] = []
+    """The oldest first."""
+    maintenance: list[tuple[int, int]] = []
+    """The start and end of each window, ascending."""
+
+    def quiet_until(self, now: int) -> int:
+        """Return the end of the latest mute, or of maintenance that has begun. It may have passed."""
+        return max([self.muted_until, *(end for start, end in self.maintenance if start <= now)])
 
 
 class KeySnapshot(msgspec.Struct, omit_defaults=True, tag="key"):
@@ -54,6 +63,7 @@ class KeySnapshot(msgspec.Struct, omit_defaults=True, tag="key"):
     epoch: int = 0
     offset: int = 0
     """In a state topic: the key has seen all records before this one, if `epoch` is still its partition's."""
+    incidents: IncidentState | None = None
 
 
 class Route(msgspec.Struct, frozen=True):
@@ -99,6 +109,8 @@ class PartitionRecord(msgspec.Struct, omit_defaults=True, tag="partition"):
     topic_heartbeat: dict[str, int] = {}
     last_outage: tuple[int, int] = (0, 0)
     """How long the whole topic was last silent, and when it came back."""
+    open_incidents: list[bytes] = []
+    """The log's latest entries of those that are about no key."""
     commands: dict[str, int] = {}
     """The ids of applied commands, each with the time after which it can no longer arrive."""
 

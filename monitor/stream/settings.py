@@ -116,6 +116,7 @@ class AlertsSettings(Section):
     topic: KafkaName | None = None
     scores_topic: KafkaName | None = None
     dead_letters_topic: KafkaName | None = None
+    incidents_topic: KafkaName | None = None
 
 
 class StateSettings(Section):
@@ -132,9 +133,12 @@ class Topics(NamedTuple):
     repartition: str
     commands: str
     scores: str | None
+    incidents: str
+    incident_index: str
 
     @classmethod
     def named(cls, name: str, kafka: KafkaSettings, alerts: AlertsSettings, state: StateSettings) -> Self:
+        incidents = alerts.incidents_topic or f"{name}.incidents"
         return cls(
             kafka.topic,
             alerts.topic or f"{name}.alerts",
@@ -143,4 +147,6 @@ class Topics(NamedTuple):
             kafka.repartition_topic or f"{name}.repartition",
             kafka.commands_topic or f"{name}.commands",
             alerts.scores_topic,
+            incidents,
+            f"{incidents}-index",
         )

@@ -184,7 +184,7 @@ tests:
             exp_annotations:
               summary: 'a"b: flow 21.4, expected 32'
               onset: 1970-01-01 00:01:00 +0000 UTC
-              link: http://page/?key=a%22b
+              link: http://page/?incident=p1
               runbook: docs/runbook.md#outlierincident
       - {alertname: OutlierIncident, eval_time: 5m, exp_alerts: *blocked}
       - {alertname: OutlierIncident, eval_time: 9m, exp_alerts: []}
@@ -224,13 +224,13 @@ tests:
             exp_annotations:
               summary: 'pumps: no records on the whole topic'
               onset: 1970-01-01 00:01:00 +0000 UTC
-              link: http://page/
+              link: http://page/?incident=s1
               runbook: docs/runbook.md#outlierincident
           - exp_labels: {monitor: pumps, key: b, kind: sensor, sensor: flow, severity: warning, incident: s2}
             exp_annotations:
               summary: 'b: sensor flow is faulty'
               onset: 1970-01-01 00:01:00 +0000 UTC
-              link: http://page/?key=b
+              link: http://page/?incident=s2
               runbook: docs/runbook.md#outlierincident
 
   - name: incidents past the cap are one alert

@@ -186,7 +186,7 @@ def test_a_fault_pages_once_through_alertmanager_and_then_resolves(story, route)
         r"pump-02: flow ([\d.]+), expected ([\d.]+)", alerts[0]["annotations"]["summary"]
     ).groups()
     assert float(value) / float(expected) == pytest.approx(0.67, abs=0.1)
-    assert alerts[0]["annotations"]["link"] == f"{story.page}/?key=pump-02"
+    assert alerts[0]["annotations"]["link"] == f"{story.page}/?incident={alerts[0]['labels']['incident']}"
 
 
 def test_both_routes_give_the_same_labels(story):

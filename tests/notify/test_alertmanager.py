@@ -1,4 +1,7 @@
+"""What is posted, and when. tests/stream/test_notifications.py has the real Alertmanager."""
+
 from contextlib import ExitStack
+from datetime import datetime
 
 import pytest
 
@@ -7,27 +10,40 @@ from monitor.core.types import NO_TIME, SECOND, rfc3339
 from monitor.export.registry import Deliveries
 from monitor.export.settings import AlertmanagerSettings
 from monitor.notify.alertmanager import Alertmanager
+from monitor.notify.alertmanager_api import Cluster
 from monitor.notify.links import Links
+from monitor.notify.notices import notices_of
+from monitor.notify.post import Poster
 from monitor.simulate import START
 from tests.support.receiver import Receiver
-from tests.support.registries import alert, resolved
+from tests.support.registries import alert, entry, resolved
 
 NOW = START + 86400 * SECOND
+FIRING, ENDED = [("warning", True)], [("warning", False)]
+QUIET = {"notify": False, "notified_before": "warning"}
 
 
 class Rig:
     def __init__(self, servers):
         self.servers, self.deliveries = servers, Deliveries()
-        settings = AlertmanagerSettings(urls=[server.url for server in servers], labels={"team": "plant"})
-        self.notifier = Alertmanager(settings, Links("http://page"), self.deliveries, NOW)
+        self.take_over()
 
-    def turn(self, second, waiting=(), incidents=()):
+    def take_over(self, *known):
+        settings = AlertmanagerSettings(
+            urls=[server.url for server in self.servers], labels={"team": "plant"}
+        )
+        cluster = Cluster(settings, Poster(settings), self.deliveries)
+        self.notifier = Alertmanager(settings, cluster, Links("http://page"), known, NOW)
+
+    def turn(self, second, *entries):
         """Return the severity of each alert that was posted, and whether it is firing."""
-        now = NOW + second * SECOND
         self.servers[0].bodies.clear()
-        self.notifier.review(incidents, now)
-        self.done = self.notifier.deliver(waiting, now)
-        return sorted((a["labels"]["severity"], a["endsAt"] > rfc3339(now)) for a in self.servers[0].alerts)
+        notices = [notice for each in entries for notice in notices_of(each)]
+        assert self.notifier.deliver(notices, NOW + second * SECOND) == len(notices)
+        return sorted(
+            (each["labels"]["severity"], datetime.fromisoformat(each["endsAt"]) > datetime.now().astimezone())
+            for each in self.servers[0].alerts
+        )
 
 
 @pytest.fixture
@@ -37,80 +53,74 @@ def rig():
 
 
 def test_every_instance_gets_the_text_the_onset_and_a_link(rig):
-    assert rig.turn(0, [alert("a b")]) == [("warning", True)]
+    assert rig.turn(0, entry(alert())) == FIRING
     (posted,) = rig.servers[1].alerts
-    assert rig.servers[1].paths == ["/api/v2/alerts"]
-    assert posted["annotations"]["summary"] == "a b: flow 21.4, expected 32.0"
-    assert (posted["startsAt"], posted["generatorURL"]) == (rfc3339(START), "http://page/?key=a%20b")
+    assert set(rig.servers[1].paths) == {"/api/v2/alerts"}
+    assert posted["annotations"]["summary"] == "pump-17: flow 21.4, expected 32.0"
+    assert posted["annotations"]["onset"] == rfc3339(START)
+    assert posted["generatorURL"] == "http://page/?incident=p-pump-17"
     assert posted["labels"]["team"] == "plant"
 
 
 def test_an_incident_is_resent_while_open_and_for_five_minutes_after_with_the_same_labels(rig):
-    assert rig.turn(0, [alert()], [alert()]) == [("warning", True)]
-    assert rig.turn(30, [], [alert()]) == []
-    assert rig.turn(60, [], [alert(score=99.0, features=())]) == [("warning", True)]
-    assert rig.turn(70, [resolved(alert())]) == [("warning", False)]
-    assert [rig.turn(second) for second in (130, 380, 440)] == [[("warning", False)]] * 2 + [[]]
+    assert rig.turn(0, entry(alert())) == FIRING
+    assert rig.turn(30, entry(alert(score=99.0, features=()), **QUIET)) == []
+    assert rig.turn(60) == FIRING
+    assert rig.servers[0].alerts[0]["annotations"]["score"] == "99"
+    assert rig.turn(70, entry(resolved(alert()))) == ENDED
+    assert [rig.turn(second) for second in (130, 380, 440)] == [ENDED, ENDED, []]
     assert len({str(posted["labels"]) for posted in rig.servers[1].alerts}) == 1
 
 
-def test_a_brief_incident_fires_long_enough_to_page_and_stays_unacknowledged_until_it_ends(rig):
-    ending = resolved(alert())
-    assert (rig.turn(100, [alert(), ending]), rig.done) == ([("warning", True)], [alert()])
-    assert (rig.turn(159, [ending]), rig.done) == ([], [])
-    assert (rig.turn(160, [ending]), rig.done) == ([("warning", False)], [ending])
+def test_a_brief_incident_fires_long_enough_to_page(rig):
+    assert rig.turn(100, entry(alert()), entry(resolved(alert()))) == FIRING
+    assert [rig.turn(159), rig.turn(160)] == [[], ENDED]
 
 
 def test_an_escalation_adds_a_critical_alert_and_both_resolve(rig):
     worse = alert(severity="critical", escalated=True)
-    rig.turn(0, [alert()], [alert()])
-    assert rig.turn(1, [], [worse]) == [("critical", True)]
-    assert rig.turn(100, [resolved(worse)]) == [("critical", False), ("warning", False)]
+    rig.turn(0, entry(alert()))
+    assert rig.turn(1, entry(worse, held="backlog", **QUIET)) == []
+    assert ("critical", True) in rig.turn(2, entry(worse))
+    assert rig.turn(100, entry(resolved(worse))) == [("critical", False), ("warning", False)]
 
 
 def test_a_mute_ends_the_alert_and_its_end_brings_it_back(rig):
-    muted = alert(muted_until=NOW + 20 * SECOND)
-    rig.turn(0, [alert()], [alert()])
-    assert rig.turn(1, [], [muted]) == [("warning", False)]
-    assert rig.turn(2, [alert("other", muted_until=muted.muted_until)], [muted]) == []
-    assert rig.turn(20, [], [muted]) == [("warning", True)]
+    rig.turn(0, entry(alert()))
+    assert rig.turn(1, entry(alert(), held="muted", **QUIET)) == ENDED
+    assert rig.turn(2, entry(alert("other"), held="muted", notify=False)) == []
+    assert rig.turn(20, entry(alert(), notified_before="warning")) == FIRING
 
 
-def test_an_incident_within_a_mute_is_never_posted(rig):
-    muted = alert(muted_until=NOW + 1000 * SECOND)
-    assert rig.turn(0, [muted], [muted]) + rig.turn(100, [resolved(muted)]) == []
-    assert rig.done == [resolved(muted)]
+def test_the_next_worker_resends_what_is_open_and_ends_what_the_last_one_was_holding(rig):
+    held = entry(alert("held"), held="history", notify=False)
+    rig.take_over(entry(alert(), **QUIET), held, entry(resolved(alert("brief")), NOW - 10 * SECOND))
+    assert [rig.turn(0), rig.turn(49), rig.turn(50)] == [FIRING, [], ENDED]
 
 
-def test_a_backlog_from_within_a_mute_is_not_posted_after_it(rig):
-    muted = alert(muted_until=NOW)
-    assert rig.turn(100, [muted, resolved(muted)]) == []
-    assert len(rig.done) == 2
-
-
-@pytest.mark.parametrize("onset", [NO_TIME, NOW + 86400 * SECOND])
+@pytest.mark.parametrize("onset", [NO_TIME, NOW + 10**8 * SECOND])
 def test_an_alert_never_starts_after_it_ends(rig, onset):
-    rig.turn(100, [resolved(alert(started_at=onset))])
+    rig.turn(100, entry(resolved(alert(started_at=onset))))
     (posted,) = rig.servers[0].alerts
     assert posted["startsAt"] <= posted["endsAt"]
 
 
 def test_one_instance_is_enough_and_none_is_a_failure_that_loses_nothing(rig):
     rig.servers[1].status = 503
-    assert rig.turn(0, [alert()]) == [("warning", True)]
+    assert rig.turn(0, entry(alert())) == FIRING
     rig.servers[0].status = 503
     with pytest.raises(UnavailableError, match="503"):
-        rig.turn(100, [resolved(alert())])
+        rig.turn(100, entry(resolved(alert())))
     rig.servers[0].status = 200
-    assert rig.turn(101, [resolved(alert())]) == [("warning", False)]
+    assert rig.turn(101, entry(resolved(alert()))) == ENDED
 
 
 def test_a_partial_success_is_not_retried_but_a_proxys_400_is(rig):
     for server in rig.servers:
         server.status = lambda alerts: 400 if alerts else 200
-    rig.turn(0, [alert()])
-    assert (rig.done, rig.deliveries.failures > 0) == ([alert()], True)
+    rig.turn(0, entry(alert()))
+    assert rig.deliveries.failures > 0
     for server in rig.servers:
         server.status = 400
     with pytest.raises(UnavailableError, match="400"):
-        rig.turn(1, [alert("other")])
+        rig.turn(1, entry(alert("other")))

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
+from monitor.core.entries import Entry
 from monitor.core.types import Alert, Blame
 from monitor.detect.settings import DetectorSettings
 from monitor.export.registry import StatusRegistry
@@ -63,6 +64,14 @@ def alert(key="pump-17", **changes):
 
 def resolved(firing, **changes):
     return replace(firing, **{"status": "resolved", "reason": "recovered", "ended_at": START + 1} | changes)
+
+
+def entry(alert, at=START, **changes):
+    """Return an entry that notifies. Unless the incident is new, receivers have heard of it."""
+    is_open = alert.status == "firing"
+    change = "resolved" if not is_open else "escalated" if alert.escalated else "opened"
+    told = {"opened": None, "escalated": "warning", "resolved": alert.severity}[change]
+    return replace(Entry(alert, change, at, at, notify=True, notified_before=told), **changes)
 
 
 def get(url, **headers):

@@ -1,38 +1,25 @@
 """A stretch of a topic as a history."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from itertools import chain
 
 from monitor.analysis.backtest.run import History
 from monitor.analysis.backtest.spool import Spool
-from monitor.config.section import parse_duration
 from monitor.core.errors import MonitorError
-from monitor.core.types import SECOND, Batch, Messages
+from monitor.core.types import Batch, Messages
 from monitor.records.decoder import Decoder
 from monitor.records.features import SAMPLE_ROWS, choose_among, sample_fields
 from monitor.records.merge import END_OF_TIME, Merger
+from monitor.records.moments import read_time
 from monitor.records.settings import RecordsSettings
-from monitor.records.times import TimeReader
 
 
 def time_range(
     since: str | None, until: str | None, records: RecordsSettings, now: int
 ) -> tuple[int | None, int | None]:
-    reader = TimeReader(RecordsSettings(timezone=records.timezone, day_first=records.day_first))
-
-    def read(option: str, text: str | None) -> int | None:
-        if text is None:
-            return None
-        with suppress(ValueError):
-            return now - round(parse_duration(text) * SECOND)
-        # A small number is a duration that lacks its unit, and not a moment of 1970.
-        with suppress(ValueError):
-            if (time := reader.read(text)) > 10**8 * SECOND:
-                return time
-        raise MonitorError(f"{option}: got {text!r}, expected a time such as 2026-03-01T06:00, or 12h or 7d")
-
-    start, end = read("--since", since), read("--until", until)
+    start = None if since is None else read_time("--since", since, records, now, sign=-1)
+    end = None if until is None else read_time("--until", until, records, now, sign=-1)
     if start is not None and end is not None and start >= end:
         raise MonitorError(f"--since {since} is not before --until {until}")
     return start, end

@@ -21,9 +21,10 @@ from monitor.state.snapshot import unseal_partition
 from monitor.state.topic import KEY_PREFIX, PARTITION_KEY, gather, key_of
 from monitor.stream.client.connect import connect, first_contact
 from monitor.stream.client.history import read_stretches, require_topic, stretches_of
-from monitor.stream.client.port import Outgoing
+from monitor.stream.client.port import Edge, Outgoing
 from monitor.stream.client.watchdog import within
 from monitor.stream.control.commands import COMMAND_KEY, LONGEST_LIFE, Reply, reply_key
+from monitor.stream.incidents.log import IncidentLog
 
 _IMPORT_BYTES = 400_000
 
@@ -37,7 +38,7 @@ class Answer:
 
 class Remote:
     def __init__(self, settings: Settings, seconds: float) -> None:
-        self._topics, self._seconds = settings.topics, seconds
+        self._settings, self._topics, self._seconds = settings, settings.topics, seconds
         self._client = connect(settings.kafka)
         self._admin = first_contact(self._client, settings.kafka)
         if not self._admin.describe(self._topics.commands):
@@ -45,8 +46,11 @@ class Remote:
                 f"there is no topic {self._topics.commands}: {settings.name} has never run here"
             )
 
-    def order(self, verb: Verb, keys: list[str] | None = None, until: int = 0) -> Answer:
-        return self._ask([self._command(verb, keys=keys, until=until)])
+    def order(self, verb: Verb, keys: list[str] | None = None, **details: Any) -> Answer:
+        return self._ask([self._command(verb, keys=keys, **details)])
+
+    def incident_log(self, edge: Edge = "committed_end") -> IncidentLog:
+        return IncidentLog(self._settings, self._client, self._admin, edge)
 
     def import_models(self, archive: Archive) -> Answer:
         parts = _in_parts(archive_of(archive.shape, models_in(archive)).keys)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from monitor.config.settings import Settings
 from monitor.core.command import Command
+from monitor.core.entries import Entry
 from monitor.core.errors import DamagedError, MonitorError
 from monitor.core.types import Alert
 from monitor.detect.settings import DetectorSettings
@@ -64,6 +65,8 @@ class RestoredState:
     lost: int = 0
     dropped: list[bytes] = field(default_factory=list)
     alerts: list[Alert] = field(default_factory=list)
+    orphans: list[Entry] = field(default_factory=list)
+    """Open incidents that only the log still knows."""
 
     def allows(self, verb: str) -> bool:
         return any(command.verb == verb for command in self.resets)

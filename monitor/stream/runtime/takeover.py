@@ -1,8 +1,10 @@
 """Take partitions over: read each one's state, settle it against the config, load it, and replay."""
 
 from collections.abc import Collection, Iterator
+from concurrent.futures import Future
 
 from monitor.core.command import Command
+from monitor.core.entries import Entry
 from monitor.core.types import Messages
 from monitor.pipeline.pipeline import Pipeline
 from monitor.state.archive import models_in, require_shape
@@ -10,6 +12,7 @@ from monitor.state.topic import gather
 from monitor.stream.client.port import Reader
 from monitor.stream.runtime.context import WorkerContext
 from monitor.stream.runtime.heap import release_freed_memory
+from monitor.stream.runtime.orphans import look_for_orphans
 from monitor.stream.runtime.recovery import OffsetMoved, Recovery, RestoredState
 from monitor.stream.runtime.replay import Replay
 from monitor.stream.runtime.restore import Bounds, Restore
@@ -34,6 +37,7 @@ class Takeovers:
         self._queued: list[int] = []
         self._settled: dict[int, RestoredState] = {}
         """They wait for their features."""
+        self._orphans: dict[int, Future[list[Entry]]] = {}
         self._suspicions: set[str] = set()
 
     def __bool__(self) -> bool:
@@ -44,7 +48,7 @@ class Takeovers:
         self._queued.append(partition)
 
     def abandon(self, partition: int) -> None:
-        for step in (self.leases, self._settled, self.replays):
+        for step in (self.leases, self._settled, self.replays, self._orphans):
             step.pop(partition, None)
         if partition in self._queued:
             self._queued.remove(partition)
@@ -63,6 +67,7 @@ class Takeovers:
         for partition, restored in sorted(self._settled.items(), key=lambda item: not item[1].shape):
             if pipeline := self._load(restored):
                 del self._settled[partition]
+                self._orphans[partition] = look_for_orphans(self._context, restored)
                 self.replays[partition] = Replay(
                     restored, pipeline, self._context.layout.topics, self.workload
                 )
@@ -70,7 +75,8 @@ class Takeovers:
             partition = self._queued.pop(0)
             self.restores[partition] = Restore(partition, self._context, self._router.peers.resharded_at)
         for partition, replay in list(self.replays.items()):
-            if replay.is_done and self._context.group.is_stable:
+            if replay.is_done and self._orphans[partition].done() and self._context.group.is_stable:
+                replay.restored.orphans = self._orphans.pop(partition).result()
                 del self.replays[partition]
                 yield replay.restored, replay.pipeline, self.leases.pop(partition)
 
@@ -99,7 +105,9 @@ class Takeovers:
         records = features.stored(settings.records, shape) if shape else features.chosen(is_under_way=True)
         if not records:
             return None
-        pipeline = Pipeline(settings.name, records, settings.detector, settings.keys, self._baseline)
+        pipeline = Pipeline(
+            settings.name, records, settings.detector, settings.keys, self._baseline, keeps_log=True
+        )
         require_room(context.layout, pipeline.largest_snapshot)
         if context.baseline and settings.state.baseline:
             require_shape(context.baseline, pipeline.shape, settings.state.baseline)

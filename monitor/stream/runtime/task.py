@@ -8,9 +8,11 @@ import msgspec
 
 from monitor.core.alert_json import encode_alert
 from monitor.core.command import Command
+from monitor.core.entries import Entry, decode_entry, encode_entry
 from monitor.core.types import Alert, Batch, Messages, Result
 from monitor.export.scores import json_lines, score_table
 from monitor.pipeline.commands import Effect, apply_command
+from monitor.pipeline.journal import Circumstances
 from monitor.pipeline.pipeline import Pipeline
 from monitor.pipeline.silence import WHOLE_TOPIC
 from monitor.state.schema import PartitionRecord, Phase
@@ -62,7 +64,8 @@ class Task:
         self.schedule.dropped.update(restored.dropped)
         if record.allows_direct != context.settings.allows_direct:
             self.must_stop = True
-        self._raise(restored.alerts)
+        self._started_at = time.time_ns()
+        self._resume_log(restored)
         for command in restored.resets:
             self._answer(command, Effect([{"dropped": len(restored.dropped)}]))
 
@@ -130,24 +133,49 @@ class Task:
         self._context.observer.observe(self.partition, result, time.perf_counter() - started)
 
     def _raise(self, alerts: Sequence[Alert]) -> None:
-        if not alerts:
+        """Send alerts, and log them with all other changes of incidents since the last call."""
+        if not alerts and not self.pipeline.journal.has_news:
             return
-        now = time.time_ns()
-        for alert in alerts:
-            until = self.pipeline.controls(alert.key).muted_until
-            alert = replace(alert, topic=self._topics.input, muted_until=until if until > now else None)
+        given = self._circumstances()
+        for alert in map(given.stamp, alerts):
             self.outbox.alerts.append(alert)
-            self.outbox.add(
-                [(self._topics.alerts, None, alert.key.encode(), encode_alert(alert))], urgent=True
-            )
-        self.schedule.note_events(alert.key for alert in alerts)
+            message = encode_alert(alert, log=self._topics.incidents)
+            self.outbox.add([(self._topics.alerts, None, alert.key.encode(), message)], urgent=True)
+        self._log(self.pipeline.journal.write(alerts, given))
+
+    def _log(self, entries: Sequence[Entry]) -> None:
+        topic = self._topics.incidents
+        self.outbox.add([(topic, 0, it.alert.key.encode(), encode_entry(it)) for it in entries], urgent=True)
+        # An update that a crash makes us forget is merely made again.
+        self.schedule.note_events(entry.alert.key for entry in entries if entry.change != "updated")
+
+    def _circumstances(self) -> Circumstances:
+        now = time.time_ns()
+
+        def stamp(alert: Alert) -> Alert:
+            until = self.pipeline.controls(alert.key).quiet_until(now)
+            return replace(alert, topic=self._topics.input, muted_until=until if until > now else None)
+
+        return Circumstances(now, stamp, self._started_at, self.record.history_until)
+
+    def _resume_log(self, restored: RestoredState) -> None:
+        """Make the log agree with the restored incidents."""
+        pipeline = self.pipeline
+        if self.partition == 0:
+            pipeline.show_topic_alerts(list(self._watermarks.topic.alerts.values()))
+        orphans = [entry for entry in restored.orphans if entry.alert.key not in pipeline.keys]
+        pipeline.journal.adopt([*map(decode_entry, self.record.open_incidents), *orphans])
+        self._raise(restored.alerts)
+        entries, gone = pipeline.journal.reconcile(pipeline.open_incidents(), self._circumstances())
+        self._log(entries)
+        self._raise(gone)
+
+    def _review_log(self, is_caught_up: bool) -> None:
+        journal, given = self.pipeline.journal, self._circumstances()
+        self._log(journal.review(self.pipeline.mutes(), given, is_caught_up))
+        self._log(journal.update(self.pipeline.as_it_stands, given))
 
     # The clock
-
-    @property
-    def is_in_history(self) -> bool:
-        """True from a monitor's first start until the partition has read all that was there then."""
-        return bool(self.record.history_until)
 
     def check_clock(self, end_offsets: EndOffsets) -> None:
         """Do what depends on the clock: close idle rows, judge silence, and let keys expire."""
@@ -159,11 +187,15 @@ class Task:
         if watermark := self._watermarks.watermark(
             (topic, self.partition), self.record.offset(self.partition)
         ):
-            if watermark >= self.record.history_until:
+            if 0 < self.record.history_until <= watermark:
+                self.schedule.note_events(pipeline.end_history(self.record.history_until))
                 self.record.history_until = 0
             closed = pipeline.close_idle(watermark)
             self.schedule.note_events(closed.batch.keys)
             self._emit(closed, None, time.perf_counter())
+            alerts, changed = pipeline.keep_maintenance(watermark)
+            self._raise(alerts)
+            self.schedule.note_events(changed)
             # While the whole topic is silent, its keys are not.
             active_until = min(watermark, self._watermarks.topic.active_at)
             self._raise(pipeline.judge_silence(active_until))
@@ -171,6 +203,7 @@ class Task:
             self._raise([alert for key in expired for alert in pipeline.forget(key, watermark, "expired")])
             self._note_changes(expired)
             self.outbox.expired += len(expired)
+        self._review_log(is_caught_up=bool(watermark))
 
     # Operators
 
@@ -185,6 +218,7 @@ class Task:
         elif command.verb != "checkpoint":
             effect = apply_command(command, self.pipeline, self._belongs_here, now)
         self._raise(effect.alerts)
+        self._review_log(is_caught_up=False)
         self._note_changes(effect.changed)
         self._answer(command, effect)
 
@@ -267,5 +301,6 @@ class Task:
             committed_at=committed_at,
             topic_heartbeat=self._watermarks.topic.dump(WHOLE_TOPIC),
             last_outage=self._watermarks.last_outage,
+            open_incidents=self.pipeline.journal.dump_others(),
             commands=dict(record.commands),
         )

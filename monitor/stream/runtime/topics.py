@@ -61,10 +61,13 @@ def prepare_topics(admin: Admin, settings: Settings, largest_snapshot: int = 0) 
         "min.cleanable.dirty.ratio": 0.3,
     }
     plain: dict[str, object] = {"cleanup.policy": "delete"}
+    yearlong = plain | {"retention.ms": 366 * 86_400_000}
     wanted = [
         (topics.state, source.partitions, state),
         (topics.commands, 1, plain | {"max.message.bytes": roomy, "retention.ms": 86_400_000}),
         (topics.alerts, 1, plain),
+        (topics.incidents, 1, yearlong),
+        (topics.incident_index, 1, yearlong),
         (topics.dead_letters, 1, plain),
         (topics.scores, source.partitions, plain),
         (topics.repartition if repartitions else None, source.partitions, plain),
@@ -79,7 +82,7 @@ def prepare_topics(admin: Admin, settings: Settings, largest_snapshot: int = 0) 
         raise MonitorError(
             f"{topics.state} has cleanup.policy={policy}, which would delete models. Set it to compact."
         )
-    for topic in (topics.repartition, topics.commands, topics.dead_letters):
+    for topic in (topics.repartition, topics.commands, topics.dead_letters, topics.incidents):
         if topic in configs and "compact" in configs[topic]["cleanup.policy"]:
             raise MonitorError(f"{topic} is compacted, which would lose records. Set cleanup.policy=delete.")
     for topic, config in configs.items():
