@@ -3,9 +3,14 @@
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import yaml
 
 from monitor.cli.main import app
+from monitor.core.types import Batch
+from monitor.detect.settings import DetectorSettings
+from monitor.pipeline.pipeline import Pipeline
+from monitor.records.settings import RecordsSettings
 
 RECORDS = {
     "time": "ts",
@@ -25,3 +30,7 @@ with tempfile.TemporaryDirectory() as folder:
     for method in ("plain", "adaptive"):
         config.write_text(yaml.safe_dump({"records": RECORDS, "detector": {"method": method}}))
         app(["score", str(data), "--config", str(config), "--output", str(output)], standalone_mode=False)
+
+# Only a live monitor keeps heartbeats.
+live = Pipeline("", RecordsSettings(features=("speed",)), DetectorSettings())
+live.process(Batch.of(["speed"], np.ones((1, 1)), ["key"], np.zeros(1, np.int32)), now=1)

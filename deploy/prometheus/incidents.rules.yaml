@@ -4,8 +4,9 @@ groups:
   - name: outlier-monitor-incidents
     rules:
       - alert: OutlierIncident
-        # Without `instance`, an incident stays the same alert when its key moves to another worker.
-        expr: max by (monitor, key, kind, sensor, severity, incident) (outlier_monitor_incident_start_timestamp_seconds)
+        # List every target label that differs between workers. An incident then stays the same alert when its
+        # key moves to another worker, and keeps the key's own labels.
+        expr: max without (job, instance, pod, pod_template_hash) (outlier_monitor_incident_start_timestamp_seconds)
         # Bridges a restart or a rebalance, during which no worker exports the series.
         keep_firing_for: 2m
         annotations:

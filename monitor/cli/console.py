@@ -43,7 +43,8 @@ class Console:
         if as_json:
             print(json.dumps(rows, indent=2))
         elif rows or not answer.silent:
-            _print_rows(rows, ["key", "state", "records", "incidents", "muted_until", "maintenance"])
+            labels = ["labels"] * any(row["labels"] for row in rows)
+            _print_rows(rows, ["key", *labels, "state", "records", "incidents", "muted_until", "maintenance"])
         self._require_all(answer, ())
 
     def show(self, key: str, as_json: bool) -> None:

@@ -69,6 +69,7 @@ def show_incident(entry: Entry, as_json: bool) -> None:
         {
             "id": alert.id,
             "key": subject(alert),
+            "labels": alert.labels,
             "what": f"{alert.severity} {alert.kind} incident",
             "finding": finding(alert),
             "started": rfc3339(alert.started_at),

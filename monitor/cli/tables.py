@@ -7,6 +7,8 @@ from monitor.core.text import printable, told_apart
 
 
 def cell(value: Any) -> str:
+    if isinstance(value, dict):
+        value = [f"{name}={text}" for name, text in value.items()]
     if isinstance(value, list):
         value = ", ".join(value) or None
     return "-" if value is None else f"{value:.6g}" if isinstance(value, float) else printable(str(value))

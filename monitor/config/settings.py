@@ -11,6 +11,7 @@ from monitor.config.section import Section
 from monitor.detect.settings import DetectorSettings
 from monitor.export.settings import HttpSettings, NotifySettings
 from monitor.pipeline.registry import KeySettings
+from monitor.records.groups import RecordsGroup
 from monitor.records.settings import RecordsSettings
 from monitor.stream.settings import AlertsSettings, KafkaName, KafkaSettings, StateSettings, Topics
 
@@ -22,9 +23,12 @@ class FileSettings(Section):
     records: RecordsSettings = Field(default_factory=RecordsSettings)
     detector: DetectorSettings = Field(default_factory=DetectorSettings)
     keys: KeySettings = Field(default_factory=KeySettings)
+    groups: tuple[RecordsGroup, ...] = ()
 
     @model_validator(mode="after")
-    def _sensors_are_features(self) -> Self:
+    def _names_are_known(self) -> Self:
+        self.__dict__["records"] = self.records.with_groups(self.groups)
+        self.records.check_names()
         features = self.records.formulas()
         if self.records.features and (
             unknown := [name for name in self.detector.sensors if name not in features]

@@ -26,11 +26,15 @@ MAX_FEATURES = 256
 MAX_MODES = 32
 """Operating modes for one key. Each has a model of its own."""
 
+BUILT_IN_LABELS = frozenset({"alertname", "monitor", "key", "kind", "sensor", "severity", "incident"})
+"""Those of a notification."""
+
 Outcome = Literal["scored", "warming", "skipped", "rejected"]
 Kind = Literal["process", "sensor", "silence"]
 UNSCORED = "unscored_"
 """Starts the reason of a `silence` alert about a key whose records still arrive."""
 Severity = Literal["warning", "critical"]
+Labels = dict[str, str]
 Headers = Sequence[tuple[str, bytes | None]]
 
 
@@ -139,6 +143,10 @@ class Batch:
     modes: list[str] = field(default_factory=list)
     mode: Codes | None = None
     """Index into `modes`; -1 where the row names none."""
+    label_sets: list[str] = field(default_factory=list)
+    """What rows say of `records.labels`, as JSON objects."""
+    label_set: Codes | None = None
+    """Index into `label_sets`, or -1."""
     label: Floats | None = None
     """The truth that a backtest compares with. The detector never reads it."""
     rejections: list[Rejection] = field(default_factory=list)
@@ -166,6 +174,11 @@ class Batch:
         """Return the per-row arrays by name."""
         members = ((member.name, getattr(self, member.name)) for member in fields(self))
         return {name: value for name, value in members if isinstance(value, np.ndarray)}
+
+    def coded(self) -> list[tuple[str, str]]:
+        """Name each list of texts that is in use, with the array that indexes it."""
+        pairs = (("keys", "key"), ("modes", "mode"), ("label_sets", "label_set"))
+        return [(names, codes) for names, codes in pairs if getattr(self, codes) is not None]
 
     def take(self, rows: NDArray[Any] | slice) -> Self:
         """Return the given rows, without the rejections."""
@@ -218,6 +231,8 @@ class Alert:
     muted_until: int | None = None
     escalated: bool = False
     """It fired as a warning and has become critical since."""
+    labels: Labels = field(default_factory=dict, hash=False)
+    """Its key's, as they were when it fired."""
 
 
 def incident_id(monitor: str, key: str, kind: Kind, sensor: str, *position: int) -> str:

@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 
-from monitor.core.types import Alert, Batch, Blame, Bytes, Longs, Result, Status
+from monitor.core.types import Alert, Batch, Blame, Bytes, Labels, Longs, Result, Status
 
 ModelState = Literal["warming", "ready", "pinned"]
 MODEL_STATES: tuple[ModelState, ...] = ("warming", "ready", "pinned")
@@ -38,6 +38,7 @@ class KeyDetail:
     features: tuple[Blame, ...]
     """The latest record against what the model expected, for every feature in order."""
     incidents: tuple[Alert, ...]
+    labels: Labels = field(default_factory=dict)
 
 
 class View(Protocol):
@@ -49,6 +50,11 @@ class View(Protocol):
     def overview(self) -> Overview: ...
 
     def describe(self, key: str) -> KeyDetail | None: ...
+
+    @property
+    def label_names(self) -> Sequence[str]: ...
+
+    def labels(self, key: str) -> Labels: ...
 
     def open_incidents(self) -> list[Alert]:
         """Return incidents of every kind, each with its present severity."""

@@ -13,7 +13,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from monitor.core.types import NO_TIME, SECOND, Alert, Kind, Outcome, Severity, Status
+from monitor.core.types import NO_TIME, SECOND, Alert, Kind, Labels, Outcome, Severity, Status
 from monitor.core.views import MODEL_STATES
 from monitor.export.registry import Histogram, StatusRegistry
 from monitor.export.wording import blamed, each_severity, sensor, worst_first
@@ -106,9 +106,9 @@ class StatusCollector(Collector):
     def _keys(self, incidents: list[Alert], now: int) -> Iterator[Metric]:
         cap = self._registry.settings.max_key_series
         troubled = [alert.key for alert in incidents]
-        candidates: list[tuple[bool, float, float, str]] = []
+        candidates: list[tuple[bool, float, float, str, int]] = []
         scored = 0
-        for share in self._registry.shares.values():
+        for at, share in enumerate(self._registry.shares.values()):
             slots, peaks = share.recents.slots, share.recents.peaks(now)
             scored += len(slots)
             favoured = np.zeros(len(peaks.score), np.bool_)
@@ -118,14 +118,21 @@ class StatusCollector(Collector):
                 best = np.flatnonzero(group)
                 if len(best) > cap:
                     best = best[np.argpartition(-peaks.score[best], cap)[:cap]]
-                names = map(slots.keys.__getitem__, best.tolist())
+                keys = map(slots.keys.__getitem__, best.tolist())
                 columns = (favoured[best].tolist(), peaks.score[best].tolist(), peaks.distance[best].tolist())
-                candidates += zip(*columns, names, strict=True)
+                candidates += zip(*columns, keys, [at] * len(best), strict=True)
         shown = sorted(candidates, reverse=True)[:cap]
-        scores = [([key], score) for _, score, _, key in shown]
-        distances = [([key], distance) for _, _, distance, key in shown]
-        yield self._gauge("key_score", "A key's recent peak score. The limit is 1.", scores, "key")
-        yield self._gauge("key_distance", "A key's recent peak Mahalanobis distance.", distances, "key")
+        views = [share.view for share in self._registry.shares.values()]
+        names = list(dict.fromkeys(name for view in views for name in view.label_names))
+        texts = {key: [key, *_values_of(names, views[at].labels(key))] for *_, key, at in shown}
+        scores = [(texts[key], score) for _, score, _, key, _ in shown]
+        distances = [(texts[key], distance) for _, _, distance, key, _ in shown]
+        filters = [([name], 1) for name in ("key", *names)]
+        yield self._gauge("label_info", "A label that keys can be filtered by.", filters, "label")
+        yield self._gauge("key_score", "A key's recent peak score. The limit is 1.", scores, "key", *names)
+        yield self._gauge(
+            "key_distance", "A key's recent peak Mahalanobis distance.", distances, "key", *names
+        )
         yield self._gauge("hidden_keys", "Scored keys without series, past the cap.", scored - len(shown))
 
     def _incidents(self, incidents: list[Alert], now: int) -> Iterator[Metric]:
@@ -145,15 +152,16 @@ class StatusCollector(Collector):
         overflow = [([severity], hidden[severity]) for severity in get_args(Severity)]
         yield self._gauge("hidden_incidents", "Incidents without series, past the cap.", overflow, "severity")
 
+        names = sorted({name for alert in shown for name in alert.labels})
         onsets = [
             (
-                [a.key, a.kind, sensor(a), a.severity, a.id],
+                [a.key, a.kind, sensor(a), a.severity, a.id, *_values_of(names, a.labels)],
                 0 if a.started_at == NO_TIME else a.started_at / SECOND,
             )
             for incident in shown
             for a in each_severity(incident)
         ]
-        labels = ("key", "kind", "sensor", "severity", "incident")
+        labels = ("key", "kind", "sensor", "severity", "incident", *names)
         yield self._gauge(
             "incident_start_timestamp_seconds", "An incident of an unmuted key.", onsets, *labels
         )
@@ -189,3 +197,8 @@ class StatusCollector(Collector):
         buckets = list(zip(bounds, histogram.counts.cumsum().tolist(), strict=True))
         family.add_metric([self._registry.name], buckets, histogram.total)
         return family
+
+
+def _values_of(names: list[str], labels: Labels) -> list[str]:
+    """To Prometheus, an empty label is an absent one."""
+    return [labels.get(name, "") for name in names]

@@ -7,9 +7,9 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from monitor.config.section import Duration, Section, Url, check_url
+from monitor.core.types import BUILT_IN_LABELS
 
 _LISTEN = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})")
-OWN_LABELS = frozenset({"alertname", "monitor", "key", "kind", "sensor", "severity", "incident"})
 
 
 def _check_listen(text: str) -> str:
@@ -32,8 +32,8 @@ def _check_header_value(secret: SecretStr) -> SecretStr:
 
 
 def _check_label_name(name: str) -> str:
-    if name in OWN_LABELS or not re.fullmatch(r"[a-zA-Z]\w*", name, re.ASCII):
-        raise ValueError(f"expected a Prometheus label name other than {', '.join(sorted(OWN_LABELS))}")
+    if name in BUILT_IN_LABELS or not re.fullmatch(r"[a-zA-Z]\w*", name, re.ASCII):
+        raise ValueError(f"expected a Prometheus label name other than {', '.join(sorted(BUILT_IN_LABELS))}")
     return name
 
 

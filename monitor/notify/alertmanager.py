@@ -128,6 +128,6 @@ class Alertmanager:
             "link": link,
         }
         return Postable(
-            {name: value for name, value in (self._settings.labels | labels).items() if value},
+            {name: value for name, value in (self._settings.labels | alert.labels | labels).items() if value},
             {name: value for name, value in notes.items() if value},
         )

@@ -87,6 +87,7 @@ def _listing(pipeline: Pipeline, now: int) -> list[dict[str, Any]]:
     overview = pipeline.overview()
     rows: dict[str, dict[str, Any]] = {
         key: {"key": key, "state": MODEL_STATES[state], "records": records, "incidents": []}
+        | {"labels": pipeline.labels(key)}
         | _quiet_times(pipeline, key, now)
         for key, state, records in zip(overview.keys, overview.state, overview.records.tolist(), strict=True)
     }

@@ -174,6 +174,7 @@ class Journal:
             entry = replace(entry, notified_before=before.notified)
         else:
             evidence = (event or self._last_evidence.pop(alert.id, None) or self._event_of(alert)).evidence
+            alert = replace(alert, labels=before.alert.labels) if before else alert
             entry = Entry(given.stamp(alert), change, given.now, _due_at(event, given), evidence=evidence)
             entry = _decided(entry, before, given, event)
         timeline = before.timeline if before else ()

@@ -6,19 +6,21 @@ so a key is admitted, stored, restored and forgotten whole.
 
 import time
 from collections import defaultdict
-from collections.abc import KeysView, Mapping
+from collections.abc import Iterator, KeysView, Mapping
 from dataclasses import replace
 from itertools import islice
 
 from monitor.core.entries import Entry, Judgement
 from monitor.core.errors import DamagedError, MonitorError
-from monitor.core.types import NO_TIME, Alert, Batch, Result
+from monitor.core.types import NO_TIME, Alert, Batch, Labels, Result
 from monitor.core.views import KeyDetail, Overview
 from monitor.detect.engine import Engine
 from monitor.detect.settings import DetectorSettings
 from monitor.pipeline.journal import Journal
+from monitor.pipeline.labels import KeyLabels
 from monitor.pipeline.maintenance import KEPT_FOR, MOST_WINDOWS, Maintenance, Window
 from monitor.pipeline.registry import KeyRegistry, KeySettings
+from monitor.pipeline.results import joined_results
 from monitor.pipeline.shape import most_modes, shape_of
 from monitor.pipeline.silence import Heartbeats
 from monitor.pipeline.unscored import UnscoredKeys
@@ -57,6 +59,7 @@ class Pipeline:
         self._heartbeats = Heartbeats(keys, name, self._registry.slots)
         self._unscored = UnscoredKeys(keys, records, name, self._registry.slots)
         self._controls: defaultdict[str, Controls] = defaultdict(Controls)
+        self._labels, self.label_names = KeyLabels(records.labels), tuple(records.labels)
         self._maintenance = Maintenance()
         self.journal, self._keeps_log = Journal(self.features, self._registry.slots), keeps_log
         self._baseline = baseline or {}
@@ -67,7 +70,18 @@ class Pipeline:
 
     def process(self, batch: Batch, now: int | None = None) -> Result:
         """Score a batch. A live source gives `now`, the time at which it read the records."""
+        if len(stretches := list(self._labels.stretches(batch))) == 1:
+            return self._process(batch, stretches[0][1], now)
+        result = joined_results([self._process(batch.take(rows), labels, now) for rows, labels in stretches])
+        result.batch.rejections[:0] = batch.rejections
+        return result
+
+    def _process(self, batch: Batch, new_labels: dict[str, Labels], now: int | None) -> Result:
         slots, newcomers = self._registry.admit(batch)
+        for key in new_labels.keys() & self.keys:
+            self._labels.change(key, new_labels[key], self._incidents_of(key))
+        for key in {*new_labels, *newcomers} & self.keys if self.records.groups else ():
+            self._join_groups(key)
         for key in newcomers:
             if key in self._baseline:
                 self._engine.adopt(key, self._baseline[key], NO_TIME, "")
@@ -78,10 +92,16 @@ class Pipeline:
             back_from_silence = self._heartbeats.hear(batch, slots, now)
             self._unscored.hear(batch, slots, now)
             result = self._score(self._rows.build(batch))
-            result.scores.alerts[:0] = back_from_silence + self._unscored.note(result, now)
+            result.scores.alerts[:0] = self._labels.shown_on(
+                back_from_silence + self._unscored.note(result, now)
+            )
         result.bad_readings = bad_readings
         result.admitted = newcomers
         return result
+
+    def _join_groups(self, key: str) -> None:
+        groups, labels = self.records.groups, self._labels.of(key)
+        self._rows.assign(key, tuple(at for at, group in enumerate(groups) if group.matches(key, labels)))
 
     def replay(self, batch: Batch, now: int) -> list[Alert]:
         """Process records that were read before, by `now` at the latest."""
@@ -97,6 +117,7 @@ class Pipeline:
     def _score(self, batch: Batch) -> Result:
         self._maintenance.skip(batch)
         result = Result(batch, self._engine.process(batch))
+        result.scores.alerts = self._labels.shown_on(result.scores.alerts)
         if self._keeps_log:
             self.journal.follow(result)
         return result
@@ -107,11 +128,11 @@ class Pipeline:
         """Score the half-built rows that have waited long enough."""
         stalled = self._unscored.overdue()
         result = self._score(self._rows.close_idle(now, stalled))
-        result.scores.alerts[:0] = self._unscored.note(result, now, but=stalled)
+        result.scores.alerts[:0] = self._labels.shown_on(self._unscored.note(result, now, but=stalled))
         return result
 
     def judge_silence(self, now: int) -> list[Alert]:
-        return self._heartbeats.judge(now) + self._unscored.judge(now)
+        return self._labels.shown_on(self._heartbeats.judge(now) + self._unscored.judge(now))
 
     def end_history(self, first_start: int) -> list[str]:
         """Take note that all from before the monitor's first start has been read. Return the keys changed."""
@@ -139,7 +160,9 @@ class Pipeline:
 
     def _resolve_for_maintenance(self, key: str, now: int) -> list[Alert]:
         parts = self._heartbeats, self._unscored
-        return [alert for part in parts for alert in part.resolve(key, now, "maintenance")]
+        return self._labels.shown_on(
+            [alert for part in parts for alert in part.resolve(key, now, "maintenance")]
+        )
 
     def excuse_silence(self, outage: int, now: int) -> None:
         """Take note that the whole topic is back after `outage` nanoseconds."""
@@ -200,33 +223,35 @@ class Pipeline:
 
     def accept(self, key: str, now: int) -> list[Alert]:
         self._keep_for_undo(key)
-        return self._engine.accept(key, now)
+        return self._labels.shown_on(self._engine.accept(key, now))
 
     def relearn(self, key: str, now: int) -> list[Alert]:
         self._keep_for_undo(key)
-        return self._engine.relearn(key, now)
+        return self._labels.shown_on(self._engine.relearn(key, now))
 
     def import_model(self, key: str, model: DetectorState, now: int) -> list[Alert]:
         if key not in self.keys and not self._registry.room:
             raise MonitorError("there are as many keys as keys.max allows")
         before = self._engine.dump(key) if key in self._engine else None
-        alerts = self._engine.adopt(key, model, now, "imported")
+        alerts = self._labels.shown_on(self._engine.adopt(key, model, now, "imported"))
         if key not in self.keys:
             self._registry.slots.add(key)
+            self._join_groups(key)
         self._controls[key].undo = before
         return alerts
 
     def undo(self, key: str, now: int) -> list[Alert]:
         if not (before := self.controls(key).undo):
             raise MonitorError("there is no accept, relearn or import to undo")
-        alerts = self._engine.adopt(key, before, now, "undone")
+        alerts = self._labels.shown_on(self._engine.adopt(key, before, now, "undone"))
         self._controls[key].undo = None
         return alerts
 
     def forget(self, key: str, now: int, reason: str) -> list[Alert]:
         """Drop all that is known about a key."""
         alerts = self._engine.forget(key, now, reason) + self._heartbeats.forget(key, now, reason)
-        alerts += self._unscored.forget(key, now, reason)
+        alerts = self._labels.shown_on(alerts + self._unscored.forget(key, now, reason))
+        self._labels.forget(key)
         self._rows.forget(key)
         self.journal.forget(key)
         self._set_windows(key, [])
@@ -251,6 +276,7 @@ class Pipeline:
             self._rows.dump(key),
             self._heartbeats.dump(key),
             self._controls.get(key),
+            *self._labels.dump(key),
             unscored=self._unscored.dump(key),
             incidents=self.journal.dump(key) if self._keeps_log else None,
         )
@@ -261,7 +287,7 @@ class Pipeline:
         try:
             if snapshot.detector:
                 self._engine.load(key, snapshot.detector)
-            self._rows.load(key, snapshot.rows)
+            self._rows.load(key, snapshot.rows, snapshot.fingerprint == self.shape.fingerprint)
             if snapshot.incidents and self._keeps_log:
                 self.journal.load(key, snapshot.incidents)
         except MonitorError as error:
@@ -269,6 +295,9 @@ class Pipeline:
             raise DamagedError(f"the snapshot of key {key!r} does not fit: {error}") from None
         self._heartbeats.load(key, snapshot.heartbeat)
         self._unscored.load(key, snapshot.unscored)
+        open_ids = (alert.id for alert in self._incidents_of(key))
+        self._labels.load(key, snapshot.labels, snapshot.incident_labels, open_ids)
+        self._join_groups(key)
         if snapshot.controls:
             self._controls[key] = snapshot.controls
             self._maintenance.replace(key, [], snapshot.controls.maintenance)
@@ -302,10 +331,21 @@ class Pipeline:
     def overview(self) -> Overview:
         return self._engine.overview()
 
+    def labels(self, key: str) -> Labels:
+        return self._labels.of(key)
+
     def describe(self, key: str) -> KeyDetail | None:
-        detail = self._engine.describe(key)
-        silences = [part.alerts[key] for part in (self._heartbeats, self._unscored) if key in part.alerts]
-        return replace(detail, incidents=(*detail.incidents, *silences)) if detail and silences else detail
+        if not (detail := self._engine.describe(key)):
+            return None
+        incidents = self._labels.shown_on([*detail.incidents, *self._silences_of(key)])
+        return replace(detail, incidents=tuple(incidents), labels=self._labels.of(key))
+
+    def _incidents_of(self, key: str) -> Iterator[Alert]:
+        yield from detail.incidents if (detail := self._engine.describe(key)) else ()
+        yield from self._silences_of(key)
+
+    def _silences_of(self, key: str) -> list[Alert]:
+        return [part.alerts[key] for part in (self._heartbeats, self._unscored) if key in part.alerts]
 
     def as_it_stands(self, alert: Alert) -> Alert:
         """Return an open process incident with its worst reading so far, and any other as it is."""
@@ -314,7 +354,7 @@ class Pipeline:
 
     def open_incidents(self) -> list[Alert]:
         silences = [*self._heartbeats.alerts.values(), *self._unscored.alerts.values()]
-        return [*self._engine.open_incidents(), *silences, *self._topic_alerts]
+        return self._labels.shown_on([*self._engine.open_incidents(), *silences, *self._topic_alerts])
 
     def mutes(self) -> Mapping[str, int]:
         now = time.time_ns()

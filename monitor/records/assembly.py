@@ -8,7 +8,6 @@ import numpy as np
 
 from monitor.core.types import NO_TIME, SECOND, Batch, Codes, Status
 from monitor.records import windows
-from monitor.records.expression import Call, inputs_of, walk
 from monitor.records.memory import Memory
 from monitor.records.settings import RecordsSettings
 
@@ -22,18 +21,6 @@ _LATE = (
 )
 
 
-def _aggregates(settings: RecordsSettings) -> list[int]:
-    """Counters, angles and text have no useful mean, so they take the last value unless they are named."""
-    assert settings.assemble
-    calls = [part for node in settings.formulas().values() for part in walk(node) if isinstance(part, Call)]
-    special = inputs_of(*(call for call in calls if call.function in ("rate", "sin", "cos")))
-    named, usual = settings.assemble.aggregates, settings.assemble.aggregate
-    return [
-        _AGGREGATES[named.get(each.column, "last" if each in special or each.equals is not None else usual)]
-        for each in settings.inputs()
-    ]
-
-
 class Assembler:
     def __init__(self, settings: RecordsSettings, memory: Memory, columns: tuple[str, ...]) -> None:
         """Any `columns` past the settings' inputs take their last value."""
@@ -43,8 +30,13 @@ class Assembler:
             round(seconds * SECOND)
             for seconds in (settings.assemble.window, settings.assemble.lateness, settings.assemble.hold_for)
         )
-        aggregates = np.array([*_aggregates(settings), windows.LAST][: len(columns)])
-        self._rules = windows.Rules(window, lateness, hold // window, aggregates)
+        named = settings.aggregates()
+        aggregates = [named.get(column, "last") for column in columns]
+        self._rules = windows.Rules(
+            window, lateness, hold // window, np.array([*map(_AGGREGATES.get, aggregates)])
+        )
+        self.layout = window, [f"{how} {column}" for how, column in zip(aggregates, columns, strict=True)]
+        """What gives a dump its meaning: the window, and each column with its aggregate."""
         self._patience = max(window + lateness, _LEAST_IDLE)
         places = math.ceil(lateness / window) + 1 + _STRAY_WINDOWS
         memory.declare("clock", (windows.CLOCK_FIELDS,), np.int64, NO_TIME)
@@ -112,14 +104,28 @@ class Assembler:
         is_open = state.heads[slot, :, windows.READINGS] > 0
         return state.heads[slot, is_open].tobytes(), state.cells[slot, is_open].tobytes()
 
-    def load(self, slot: int, heads: bytes, cells: bytes) -> None:
-        stacks = self._memory.stacks
-        for name, data in (("heads", heads), ("cells", cells)):
-            stack = stacks[name]
-            stored = np.frombuffer(data, stack.dtype).reshape(-1, *stack.shape[2:])
-            if (lacking := len(stored) - stack.shape[1]) > 0:  # the lateness has been lowered
-                stacks[name] = np.pad(stack, [(0, lacking * (axis == 1)) for axis in range(stack.ndim)])
-            stacks[name][slot, : len(stored)] = stored
+    def load(
+        self, slot: int, layout: tuple[int, list[str]], clock: bytes, held: bytes, heads: bytes, cells: bytes
+    ) -> None:
+        """Take the columns that are still assembled in the same way. With another window, none is."""
+        stacks, (window, columns) = self._memory.stacks, layout
+        if window != self._rules.window:
+            return
+        stored = np.frombuffer(heads, stacks["heads"].dtype).reshape(-1, windows.HEAD_FIELDS)
+        if (lacking := len(stored) - stacks["heads"].shape[1]) > 0:  # the lateness has been lowered
+            for name in ("heads", "cells"):
+                stacks[name] = np.pad(
+                    stacks[name], [(0, lacking * (axis == 1)) for axis in range(stacks[name].ndim)]
+                )
+        stacks["clock"][slot] = np.frombuffer(clock, stacks["clock"].dtype)
+        stacks["heads"][slot, : len(stored)] = stored
+        place_of = {column: at for at, column in enumerate(columns)}
+        here = [at for at, column in enumerate(self.layout[1]) if column in place_of]
+        there = [place_of[self.layout[1][at]] for at in here]
+        for target, data in ((stacks["held"][slot], held), (stacks["cells"][slot, : len(stored)], cells)):
+            target[..., here] = np.frombuffer(data, target.dtype).reshape(*target.shape[:-1], len(columns))[
+                ..., there
+            ]
 
     def _state(self) -> windows.Open:
         return windows.Open(*(self._memory.stacks[name] for name in ("clock", "heads", "cells", "held")))

@@ -5,17 +5,16 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from typing import Any
-from unicodedata import normalize
 
 from monitor.core.errors import MonitorError
 from monitor.core.types import Messages
 from monitor.records.cells import is_flag, is_missing, number
 from monitor.records.documents import Documents
-from monitor.records.expression import Input, inputs_of, parse
+from monitor.records.expression import Input, parse
 from monitor.records.formats import format_for
-from monitor.records.mapping import compose, text_fields, wanted_rows
+from monitor.records.mapping import compose, label_fields, text_fields, wanted_rows
+from monitor.records.names import fold, matching
 from monitor.records.settings import RecordsSettings
 
 log = logging.getLogger(__name__)
@@ -38,11 +37,6 @@ class Sample:
     """Each field's values, from the rows that mention it."""
     descriptive: list[str] = field(default_factory=list)
     """Fields that the format says are no measurements."""
-
-
-def fold(name: str) -> str:
-    """Return what is left of a name without letter case and spacing."""
-    return "_".join(normalize("NFKC", name).replace("_", " ").casefold().split())
 
 
 def is_named_like_a_clock(name: str) -> bool:
@@ -100,13 +94,13 @@ def count_numbers(cells: Sequence[Any]) -> tuple[int, int]:
 def choose_among(sample: Sample, settings: RecordsSettings, label: str | None = None) -> list[str]:
     """Return the features in an order that depends on their names alone."""
     spoken_for = [] if settings.tag else [each for name in text_fields(settings) for each in name.split("|")]
-    spoken_for += [each.field for each in inputs_of(*map(parse, settings.derive.values()))]
-    spoken_for += [*settings.derive, *filter(None, (settings.mode_field, label))]
+    spoken_for += [*settings.derived_from(), *settings.mode_fields, *label_fields(settings)]
+    spoken_for += [*settings.derive, *filter(None, [label])]
     if settings.running:  # a flag that only says whether it runs
         condition = parse(settings.running.when)
         spoken_for += [condition.field] if isinstance(condition, Input) else []
     taken = set(map(fold, spoken_for + sample.descriptive))
-    ignored = {pattern: _matching(pattern, list(sample.cells)) for pattern in settings.ignore}
+    ignored = {pattern: matching(pattern, list(sample.cells)) for pattern in settings.ignore}
     if unmatched := [pattern for pattern, names in ignored.items() if not names]:
         log.warning("There is no field %s to ignore.", listed(unmatched))
     taken.update(fold(name) for names in ignored.values() for name in names)
@@ -132,6 +126,7 @@ def choose_among(sample: Sample, settings: RecordsSettings, label: str | None = 
             + (f"Left out: {reasons}. " if reasons else "If each holds a list of rows, set records.rows. ")
             + "Name the fields to watch in records.features (--features)."
         )
+    chosen = settings.under_new_names(chosen)
     chosen.sort(key=natural_order)
     settings.with_features(chosen)
     log.info("Features: %s.", listed(chosen, len(chosen)))
@@ -144,14 +139,8 @@ def choose_among(sample: Sample, settings: RecordsSettings, label: str | None = 
 
 
 def not_ignored(names: list[str], settings: RecordsSettings) -> list[str]:
-    ignored = {name for pattern in settings.ignore for name in _matching(pattern, names)}
+    ignored = {name for pattern in settings.ignore for name in matching(pattern, names)}
     return [name for name in names if name not in ignored]
-
-
-def _matching(pattern: str, names: list[str]) -> list[str]:
-    """Return the names that are the pattern, lie inside it, or match its wildcards."""
-    wanted = fold(pattern).replace("[", "[[]")
-    return [name for name in names if fnmatchcase(fold(name), wanted) or name.startswith(f"{pattern}.")]
 
 
 def natural_order(name: str) -> tuple[str, str]:

@@ -1,12 +1,15 @@
 """Rows whose fields can be read by name, a whole column at a time, whatever they were parsed from."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import count
 from types import NoneType
 from typing import Any, Protocol, Self, TypeVar
 
+import msgspec
 import numpy as np
 
 from monitor.core.types import NO_TIME, Bools, Codes, Floats, Longs
@@ -53,6 +56,31 @@ class Texts:
 
     def at(self, row: int) -> str | None:
         return self.names[self.codes[row]] if self.codes[row] >= 0 else None
+
+
+def combinations(parts: Sequence[Texts]) -> tuple[list[tuple[str | None, ...]], Codes]:
+    """Return the distinct rows of several columns, and each row's index among them."""
+    combined = parts[0].codes.astype(np.int64)
+    for other in parts[1:]:
+        combined = np.unique(combined, return_inverse=True)[1] * (len(other.names) + 1) + other.codes
+    _, rows, codes = np.unique(combined, return_index=True, return_inverse=True)
+    return [tuple(part.at(row) for part in parts) for row in rows.tolist()], codes.astype(np.int32)
+
+
+def as_objects(parts: dict[str, Texts]) -> Texts:
+    """Return several columns as one, whose texts are JSON objects of the members that a row has."""
+    rows, codes = combinations(list(parts.values()))
+    objects = ({name: value for name, value in zip(parts, row, strict=True) if value} for row in rows)
+    return Texts.of([json.dumps(each) if each else None for each in objects], codes)
+
+
+@lru_cache(1 << 14)
+def members_of(text: str) -> dict[str, str]:
+    """Read a text of `as_objects`. The result is shared, so leave it unchanged."""
+    try:
+        return msgspec.json.decode(text, type=dict[str, str])
+    except ValueError:
+        return {}
 
 
 class Fields(Protocol):

@@ -8,7 +8,7 @@ import numpy as np
 from monitor.core.types import NO_TIME, Batch, Bools, Floats
 from monitor.records.expression import Call, Input, Node, inputs_of, walk
 from monitor.records.memory import Memory
-from monitor.records.steps import differentiate
+from monitor.records.steps import carry_forward, differentiate
 
 
 def _truth(test: Callable[..., Any]) -> Callable[..., Floats]:
@@ -20,6 +20,10 @@ def _both(one: Floats, other: Floats) -> Floats:
     return np.where((one == 0) | (other == 0), 0.0, _truth(np.logical_and)(one, other))
 
 
+def _first(one: Floats, other: Floats) -> Floats:
+    return np.where(np.isnan(one), other, one)
+
+
 _negate = _truth(np.logical_not)
 _FUNCTIONS: dict[str, Callable[..., Floats]] = {
     "+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "%": np.mod, "^": _truth(np.power),
@@ -28,12 +32,25 @@ _FUNCTIONS: dict[str, Callable[..., Floats]] = {
     "<": _truth(np.less), "<=": _truth(np.less_equal), ">": _truth(np.greater),
     ">=": _truth(np.greater_equal), "==": _truth(np.equal), "!=": _truth(np.not_equal),
     "not": _negate, "and": _both, "or": lambda one, other: _negate(_both(_negate(one), _negate(other))),
+    "first": _first,
+    "all": lambda one, other: np.fmin(np.sign(np.abs(one)), np.sign(np.abs(other))),
+    "any": lambda one, other: np.fmax(np.sign(np.abs(one)), np.sign(np.abs(other))),
 }  # fmt: skip
 
 
-def _spelled(node: Node) -> str:
+def judged_by_what_is_known(condition: Node) -> Node:
+    """Let a side of `and` or `or` that is missing keep its last value, and not count if it never had one."""
+    if not (isinstance(condition, Call) and condition.function in ("and", "or", "not")):
+        return condition
+    sides = tuple(map(judged_by_what_is_known, condition.arguments))
+    if condition.function == "not":
+        return Call("not", sides)
+    return Call("all" if condition.function == "and" else "any", tuple(Call("last", (it,)) for it in sides))
+
+
+def spelled(node: Node) -> str:
     if isinstance(node, Call):
-        return f"{node.function}({','.join(map(_spelled, node.arguments))})"
+        return f"{node.function}({','.join(map(spelled, node.arguments))})"
     return repr(node.column if isinstance(node, Input) else node)
 
 
@@ -41,10 +58,12 @@ class Formulas:
     def __init__(self, nodes: Iterable[Node], memory: Memory) -> None:
         self._memory = memory
         self._steps = list(dict.fromkeys(part for node in nodes for part in walk(node)))
-        self._names = {
-            step: _spelled(step) for step in self._steps if isinstance(step, Call) and step.function == "rate"
-        }
-        for name in self._names.values():
+        calls = [step for step in self._steps if isinstance(step, Call)]
+        self._names = {step: spelled(step) for step in calls if step.function in ("rate", "last")}
+        for step, name in self._names.items():
+            if step.function == "last":
+                memory.declare(name, (), np.float64, np.nan)
+                continue
             memory.declare(name, (2,), np.float64, np.nan)
             memory.declare(f"{name} fall", (3,), np.float64, np.nan)
             memory.declare(f"{name} since", (), np.int64, NO_TIME)
@@ -59,6 +78,9 @@ class Formulas:
                 results[step] = np.full(len(batch), step)
             elif step.function == "rate":
                 results[step] = self._rate(step, results[step.arguments[0]].copy(), batch)
+            elif step.function == "last":
+                slots, results[step] = self._memory.slots_of(batch), results[step.arguments[0]].copy()
+                carry_forward(self._memory.stacks[self._names[step]], slots, results[step])
             else:
                 # numpy rounds a strided column differently, and a batch of one row is never strided.
                 arguments = [np.ascontiguousarray(results[each]) for each in step.arguments]

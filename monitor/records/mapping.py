@@ -10,7 +10,7 @@ import numpy as np
 from monitor.core.text import printable
 from monitor.core.types import NO_TIME, Batch, Bools, Codes, Floats, Longs, Rejection, Status
 from monitor.records.cells import DECIMAL_ADVICE, show
-from monitor.records.fields import CellFields, Fields, Problems, Texts
+from monitor.records.fields import CellFields, Fields, Problems, Texts, as_objects, combinations
 from monitor.records.settings import RecordsSettings
 from monitor.records.summer_time import RepeatedHour
 from monitor.records.times import TimeReader
@@ -18,6 +18,7 @@ from monitor.records.times import TimeReader
 log = logging.getLogger(__name__)
 
 MAX_MODE_LENGTH = 64
+MAX_LABEL_LENGTH = 128
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 
@@ -34,17 +35,18 @@ def text_fields(settings: RecordsSettings) -> list[str]:
     return names
 
 
+def label_fields(settings: RecordsSettings) -> list[str]:
+    return [name for template in settings.labels.values() for name in fields_in(template)]
+
+
 def compose(fields: Fields, template: str, pattern: str | None) -> Texts:
     """Fill a template from each row, and keep the part that the pattern's group finds."""
-    texts, *others = parts = [fields.texts(name) for name in fields_in(template)]
+    parts = [fields.texts(name) for name in fields_in(template)]
+    texts = parts[0]
     if _PLACEHOLDER.search(template):
-        combined = texts.codes.astype(np.int64)
-        for other in others:
-            combined = np.unique(combined, return_inverse=True)[1] * (len(other.names) + 1) + other.codes
-        _, rows, codes = np.unique(combined, return_index=True, return_inverse=True)
         form = _PLACEHOLDER.sub("%s", template.replace("%", "%%"))
-        fillings = (tuple(part.at(row) for part in parts) for row in rows.tolist())
-        texts = Texts.of([None if None in each else form % each for each in fillings], codes.astype(np.int32))
+        fillings, codes = combinations(parts)
+        texts = Texts.of([None if None in each else form % each for each in fillings], codes)
     if pattern:
         search = re.compile(pattern).search
         # The cut bounds what a pattern that backtracks can cost.
@@ -91,7 +93,7 @@ class Mapping:
         self, settings: RecordsSettings, key: str | None, time: str | None, label: str | None
     ) -> None:
         self._settings, self._key, self._time, self._label = settings, key, time, label
-        self._inputs = settings.inputs()
+        self._inputs, self._mode_fields = settings.inputs(), settings.mode_fields
         self._numeric = [each.field for each in self._inputs if each.equals is None]
         self._column_of = {each.field: at for at, each in enumerate(self._inputs) if each.equals is None}
         self.columns = tuple(each.column for each in self._inputs)
@@ -103,13 +105,17 @@ class Mapping:
         settings = self._settings
         label = [self._label] if self._label else []
         if settings.tag:
-            return [settings.tag.value, *label], text_fields(settings)
-        return self._numeric + label, list(dict.fromkeys(text_fields(settings) + self.tags_or_fields()))
+            return [settings.tag.value, *label], list(
+                dict.fromkeys(text_fields(settings) + label_fields(settings))
+            )
+        return self._numeric + label, list(
+            dict.fromkeys(text_fields(settings) + self.tags_or_fields() + label_fields(settings))
+        )
 
     def tags_or_fields(self) -> list[str]:
         """Return the names whose text is compared or picks the mode. With `tag`, each may be a tag's."""
         compared = [each.field for each in self._inputs if each.equals is not None]
-        return compared + ([self._settings.mode_field] if self._settings.mode_field else [])
+        return compared + self._mode_fields
 
     def blank(self, partition: int, position: Longs, arrived: Longs, index: Codes | None = None) -> Batch:
         """Return a batch that knows only where its rows came from."""
@@ -136,6 +142,8 @@ class Mapping:
                 batch.mode[bad] = -1
         if self._key:
             self._read_key(batch, fields, self._key)
+        if settings.labels:
+            self._read_labels(batch, fields)
         if self._time:
             source = _Composed(fields) if _PLACEHOLDER.search(self._time) else fields
             times, bad_times = source.times(self._time, self.time_reader)
@@ -204,16 +212,25 @@ class Mapping:
                 batch.values[:, column] = np.where(texts.codes < 0, np.nan, texts.test(each.equals.__eq__))
                 if batch.unsent is not None:
                     batch.unsent[:, column] = texts.codes < 0
-        if name := self._settings.mode_field:
-            modes = self._text_of(name, fields, tags)
-            too_long = modes.test(lambda mode: len(mode) > MAX_MODE_LENGTH)
-            detail = f"{name}: a mode may have at most {MAX_MODE_LENGTH} characters"
-            refuse(batch, dict.fromkeys(np.flatnonzero(too_long).tolist(), detail), Status.BAD_MODE)
-            modes = modes.map(lambda mode: mode if len(mode) <= MAX_MODE_LENGTH else None)
+        if parts := {name: self._mode_in(name, batch, fields, tags) for name in self._mode_fields}:
+            # Only the key's owner knows its groups, and so which of several fields is its mode.
+            modes = as_objects(parts) if len(parts) > 1 else parts.popitem()[1]
             batch.modes, batch.mode = modes.names, modes.codes
         if batch.unsent is not None:
             silent: Bools = np.all(batch.unsent, axis=1) & (True if batch.mode is None else batch.mode < 0)
             _skip(batch, silent, Status.FILTERED if tags else Status.NO_VALUES)
+
+    def _mode_in(self, name: str, batch: Batch, fields: Fields, tags: Texts | None) -> Texts:
+        modes = self._text_of(name, fields, tags)
+        too_long = modes.test(lambda mode: len(mode) > MAX_MODE_LENGTH)
+        detail = f"{name}: a mode may have at most {MAX_MODE_LENGTH} characters"
+        refuse(batch, dict.fromkeys(np.flatnonzero(too_long).tolist(), detail), Status.BAD_MODE)
+        return modes.map(lambda mode: mode if len(mode) <= MAX_MODE_LENGTH else None)
+
+    def _read_labels(self, batch: Batch, fields: Fields) -> None:
+        parts = {name: compose(fields, field, None) for name, field in self._settings.labels.items()}
+        sets = as_objects({name: it.map(lambda text: text[:MAX_LABEL_LENGTH]) for name, it in parts.items()})
+        batch.label_sets, batch.label_set = sets.names, sets.codes
 
     def _text_of(self, name: str, fields: Fields, tags: Texts | None) -> Texts:
         """Return a field's text or, in rows that are readings of a tag of that name, their value's."""

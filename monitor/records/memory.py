@@ -17,7 +17,8 @@ class Memory:
         self._fresh: dict[str, float] = {}
 
     def declare(self, name: str, shape: tuple[int, ...], dtype: DTypeLike, fresh: float = 0) -> None:
-        self.stacks[name] = np.zeros((0, *shape), np.dtype(dtype).newbyteorder("<"))
+        """Call it before any key is added. Steps that declare the same name share it."""
+        self.stacks.setdefault(name, np.zeros((0, *shape), np.dtype(dtype).newbyteorder("<")))
         self._fresh[name] = fresh
 
     def slots_of(self, batch: Batch) -> Codes:

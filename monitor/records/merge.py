@@ -71,7 +71,7 @@ class Merger:
         if len(taken) < 2:
             return taken[0][0] if taken else None
         parts, clocks = zip(*taken, strict=True)
-        merged = _joined(parts).take(np.argsort(np.concatenate(clocks), kind="stable"))
+        merged = joined(parts).take(np.argsort(np.concatenate(clocks), kind="stable"))
         merged.rejections = [rejection for part in parts for rejection in part.rejections]
         return merged
 
@@ -89,18 +89,15 @@ def _take_until(queue: deque[tuple[Batch, Longs]], limit: int, inclusive: bool) 
     return taken
 
 
-def _joined(parts: Sequence[Batch]) -> Batch:
+def joined(parts: Sequence[Batch]) -> Batch:
     arrays = [part.arrays() for part in parts]
-    joined: dict[str, Any] = {name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]}
-    joined["keys"], joined["key"] = _renumbered([(part.keys, part.key) for part in parts])
-    if "mode" in joined:
-        joined["modes"], joined["mode"] = _renumbered(
-            [(part.modes, each["mode"]) for part, each in zip(parts, arrays, strict=True)]
-        )
-    return replace(parts[0], **joined)
+    whole: dict[str, Any] = {name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]}
+    for names, codes in parts[0].coded():
+        whole[names], whole[codes] = renumbered([(getattr(it, names), getattr(it, codes)) for it in parts])
+    return replace(parts[0], **whole)
 
 
-def _renumbered(columns: Sequence[tuple[list[str], Codes]]) -> tuple[list[str], Codes]:
+def renumbered(columns: Sequence[tuple[list[str], Codes]]) -> tuple[list[str], Codes]:
     numbers: dict[str, int] = {}
     recoded = [
         np.array([*(numbers.setdefault(name, len(numbers)) for name in names), -1], np.int32)[codes]

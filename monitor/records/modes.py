@@ -7,80 +7,93 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from monitor.core.types import NO_TIME, SECOND, Batch, Floats, Status
+from monitor.core.types import NO_TIME, SECOND, Batch, Floats
+from monitor.records.fields import members_of
 from monitor.records.memory import Memory
-from monitor.records.settings import RecordsSettings
+from monitor.records.options import Mode
 from monitor.records.steps import carry_forward
 from monitor.records.windows import VALUE
 
-MODE_COLUMN = "$mode"
+DEFAULT_MODE = ""
+"""That of a key which has not named one. It is also the only mode of a key without modes."""
 _WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
 _QUARTER_HOUR = 900
 """Seconds. Every zone's offset is a multiple of it."""
 _SPARE_NAMES = 1024
 
 
-class Modes:
+def mode_column(field: str) -> str:
+    return f"$mode {field}"
+
+
+class ModeNames:
     """A mode that is text travels as a number, its hash, to be assembled and held like a value."""
 
-    def __init__(self, settings: RecordsSettings, memory: Memory) -> None:
-        assert settings.mode
-        self._mode, self._memory, self._zone = settings.mode, memory, ZoneInfo(settings.timezone)
-        self._names: dict[float, str] = {}
-        self._sweep_at = _SPARE_NAMES
-        if self._mode.field:
-            memory.declare("mode", (), np.float64, np.nan)
+    def __init__(self, fields: list[str], memory: Memory) -> None:
+        self.columns = tuple(map(mode_column, fields))
+        """A batch's last."""
+        self.name_of: dict[float, str] = {}
+        self._fields, self._memory, self._sweep_at = fields, memory, _SPARE_NAMES
 
     def as_numbers(self, batch: Batch) -> Floats:
-        assert batch.mode is not None
-        if len(self._names) > self._sweep_at:  # a flood of one-off names must not stay
-            self._names = {number: self._names[number] for number in self._in_use(slice(None))}
-            self._sweep_at = 2 * len(self._names) + _SPARE_NAMES
-        numbers: Floats = np.array([*map(self.learn, batch.modes), np.nan])[batch.mode]
+        """Return a column for each field."""
+        if batch.mode is None:  # the rows were passed on before the config named a mode
+            return np.full((len(batch), len(self._fields)), np.nan)
+        if len(self.name_of) > self._sweep_at:  # a flood of one-off names must not stay
+            self.name_of = {number: self.name_of[number] for number in self._in_use(slice(None))}
+            self._sweep_at = 2 * len(self.name_of) + _SPARE_NAMES
+        if len(self._fields) == 1:
+            names = [[name] for name in batch.modes]
+        else:
+            names = [[each.get(field, "") for field in self._fields] for each in map(members_of, batch.modes)]
+        table = [[self.learn(name) if name else np.nan for name in row] for row in names]
+        numbers: Floats = np.array([*table, [np.nan] * len(self._fields)])[batch.mode]
         return numbers
 
     def learn(self, name: str) -> float:
         digest = hashlib.blake2b(name.encode(errors="backslashreplace"), digest_size=6).digest()
-        self._names[number := float(int.from_bytes(digest))] = name
+        self.name_of[number := float(int.from_bytes(digest))] = name
         return number
 
     def names_for(self, slot: int) -> list[str]:
-        return [self._names[number] for number in self._in_use(slice(slot, slot + 1))]
+        return [self.name_of[number] for number in self._in_use(slice(slot, slot + 1))]
 
     def _in_use(self, slots: slice) -> list[float]:
-        stacks = self._memory.stacks
-        numbers = stacks["mode"][slots].tolist()
-        if "cells" in stacks:
-            numbers += (
-                stacks["cells"][slots, :, VALUE, -1].ravel().tolist() + stacks["held"][slots, 0, -1].tolist()
-            )
-        return sorted(self._names.keys() & numbers)
+        stacks, own = self._memory.stacks, slice(-len(self.columns), None)
+        parts = [stacks[column][slots] for column in self.columns]
+        if parts and "cells" in stacks:
+            parts += [stacks["cells"][slots, :, VALUE, own], stacks["held"][slots, 0, own]]
+        return sorted(self.name_of.keys() & {number for part in parts for number in part.ravel().tolist()})
+
+
+class Modes:
+    def __init__(self, mode: Mode, timezone: str, memory: Memory, names: ModeNames) -> None:
+        self._mode, self._memory, self._zone, self._names = mode, memory, ZoneInfo(timezone), names
+        self._column = mode.field and (mode.field if mode.bins else mode_column(mode.field))
+        self.stack = self._column and (f"$bins {mode.field}" if mode.bins else self._column)
+        """Where each key's last mode is kept."""
+        if self.stack:
+            memory.declare(self.stack, (), np.float64, np.nan)
 
     def assign(self, batch: Batch) -> None:
         """Set `modes` and `mode`, from the clock or from the batch's columns."""
-        if not (field := self._mode.field):
+        if not (self._column and self.stack):
             self._by_clock(batch)
             return
-        numbers = batch.values[:, batch.columns.index(field if self._mode.bins else MODE_COLUMN)].copy()
+        numbers = batch.values[:, batch.columns.index(self._column)].copy()
         slots = self._memory.slots_of(batch)
-        carry_forward(self._memory.stacks["mode"], slots, numbers)
+        carry_forward(self._memory.stacks[self.stack], slots, numbers)
         unknown = np.isnan(numbers)
         if edges := self._mode.bins:
             inner = (f"{low:.12g} to {high:.12g}" for low, high in pairwise(edges))
-            batch.modes = [f"below {edges[0]:.12g}", *inner, f"from {edges[-1]:.12g}"]
+            names = [f"below {edges[0]:.12g}", *inner, f"from {edges[-1]:.12g}"]
             codes = np.searchsorted(edges, numbers, "right")
         else:
             distinct = np.unique(numbers[~unknown])
-            batch.modes = [self._names[number] for number in distinct.tolist()]
+            names = [self._names.name_of[number] for number in distinct.tolist()]
             codes = distinct.searchsorted(numbers)
-        batch.mode = np.where(unknown, -1, codes).astype(np.int32)
-
-    def refuse_unknown(self, batch: Batch) -> None:
-        assert batch.mode is not None
-        rows = np.flatnonzero((batch.mode < 0) & (batch.status == Status.SCORED))
-        batch.reject(
-            rows, Status.BAD_MODE, f"{self._mode.field}: the key has not yet said which mode it is in"
-        )
+        batch.modes = [*names, DEFAULT_MODE]
+        batch.mode = np.where(unknown, len(names), codes).astype(np.int32)
 
     def _by_clock(self, batch: Batch) -> None:
         timed = batch.time != NO_TIME

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, SecretStr, model_validator
 
 from monitor.config.section import Duration, Section, Url, parse_duration
-from monitor.core.types import MAX_MODES, SECOND
+from monitor.core.types import BUILT_IN_LABELS, MAX_MODES, SECOND
 from monitor.records.expression import parse
 
 MAX_LATE_WINDOWS = 120
@@ -69,7 +69,33 @@ def _parse_span(text: object) -> Span:
         raise ValueError("expected a duration such as 30s, or a count such as `20 records`") from None
 
 
+_TAKEN_LABELS = BUILT_IN_LABELS | {"instance", "job", "pod"}
+"""Prometheus adds these, and the rule on incidents drops them."""
+
+
+def _as_labels(given: object) -> object:
+    """In a list, each label is named after its field: `tags.site` gives `site`."""
+    if not isinstance(given, list | tuple):
+        return given
+    labels = {str(field).rpartition(".")[2]: field for field in given}
+    if len(labels) < len(given):
+        raise ValueError("two fields give the same label. Name each, as in {site: tags.site}")
+    return labels
+
+
+def _check_labels(labels: dict[str, str]) -> dict[str, str]:
+    for name, field in labels.items():
+        if name in _TAKEN_LABELS:
+            raise ValueError(f"{name} is a built-in label. Rename yours: labels: {{machine_{name}: {field}}}")
+        if not re.fullmatch(r"[a-zA-Z]\w*", name, re.ASCII):
+            raise ValueError(
+                f"a label's name has only letters, digits and _. Rename {name!r}: labels: {{NAME: {field}}}"
+            )
+    return labels
+
+
 Name = Annotated[str, Field(min_length=1)]
+Labels = Annotated[dict[str, Name], BeforeValidator(_as_labels), AfterValidator(_check_labels)]
 Pattern = Annotated[str, AfterValidator(_check_pattern)]
 Expression = Annotated[str, AfterValidator(_check_expression)]
 Zone = Annotated[str, AfterValidator(_check_zone)]

@@ -20,7 +20,7 @@ def fingerprints(batch: Batch, modes: Floats | None) -> Longs:
     if batch.unsent is not None:
         values[batch.unsent] = -np.inf
     mixed = batch.time.view(np.uint64).copy()
-    for column in (*values.T, *([] if modes is None else [modes])):
+    for column in (*values.T, *([] if modes is None else modes.T)):
         for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
             mixed = (mixed ^ (mixed >> 29)) * np.uint64(multiplier)
         mixed += column.view(np.uint64)

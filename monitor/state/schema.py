@@ -58,6 +58,9 @@ class KeySnapshot(msgspec.Struct, omit_defaults=True, tag="key"):
     """Half-built rows and the memory of transforms, as `RowBuilder.dump` writes them."""
     heartbeat: dict[str, int] = {}
     controls: Controls | None = None
+    labels: dict[str, str] = {}
+    incident_labels: dict[str, dict[str, str]] = {}
+    """By id, those of open incidents, if the key's have changed since."""
     unscored: dict[str, int] = {}
     """The rhythm of the key's scored rows, and its records since the last."""
     epoch: int = 0

@@ -28,6 +28,7 @@ from tests.support.registries import eventually, get
 from tests.support.tools import ROOT, run_tool, tool
 
 MONITOR = [sys.executable, "-m", "monitor"]
+SITE = '007 "Nord\\ö" {{ x }}'
 DEPLOY = ROOT / "deploy"
 DASHBOARD = json.loads((DEPLOY / "grafana/dashboards/outlier-monitor.json").read_text())
 
@@ -114,14 +115,16 @@ def story(bootstrap, tmp_path_factory):
         return json.loads(text)["data"]
 
     def query(expression):
-        for variable, value in {"$monitor": name, "$key": "pump-02", "$__rate_interval": "5m"}.items():
+        variables = {"$monitor": name, "$key": "pump-02", "$label": "site", "$value": "007.*"}
+        for variable, value in (variables | {"$__rate_interval": "5m"}).items():
             expression = expression.replace(variable, value)
         return ask("query", query=expression)["result"]
 
     def send(steps, flow=1.0):
         batch = fleet.take(steps)
         batch.values[batch.key > 0, FEATURES.index("flow")] *= flow
-        writer.write((name, None, key, value) for key, value in json_messages(batch))
+        labelled = ((key, json.loads(value) | {"site": SITE}) for key, value in json_messages(batch))
+        writer.write((name, None, key, json.dumps(record).encode()) for key, record in labelled)
 
     def heard(status):
         routes = {each["labels"]["route"] for each in pager.alerts if each["status"] == status}
@@ -139,7 +142,7 @@ def story(bootstrap, tmp_path_factory):
         config = {
             "name": name,
             "kafka": {"bootstrap_servers": bootstrap, "topic": name},
-            "records": {"time": "ts", "features": list(FEATURES)},
+            "records": {"time": "ts", "features": list(FEATURES), "labels": ["site"]},
             "http": {"listen": page, "peak_window": "2s"},
             "notify": {
                 "alertmanager": direct | {"min_firing": "1s", "resend_interval": "1s"},
@@ -163,12 +166,13 @@ def story(bootstrap, tmp_path_factory):
         queries += [
             f"count by ({match[2]}) ({match[1]})"
             for variable in DASHBOARD["templating"]["list"]
-            if (match := re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]))
+            if (match := re.fullmatch(r"label_values\((.*), (\$?\w+)\)", variable["query"]))
         ]
         seen = SimpleNamespace(name=name, page=f"http://{page}", pager=pager, hook=hook)
         seen.answers = {expression: query(expression) for expression in queries}
         seen.metrics = get(f"http://{page}/metrics")[1]
         seen.rules = [rule for group in ask("rules")["groups"] for rule in group["rules"]]
+        seen.listed = subprocess.check_output([*MONITOR, "ctl", "list", "-c", path], cwd=ROOT, text=True)
         send(150)
         eventually(lambda: heard("resolved"))
         # Resends and further evaluations get their chance to page again.
@@ -191,6 +195,11 @@ def test_a_fault_pages_once_through_alertmanager_and_then_resolves(story, route)
 
 def test_both_routes_give_the_same_labels(story):
     assert len({str(each["labels"] | {"route": ""}) for each in story.pager.alerts}) == 1
+
+
+def test_a_keys_labels_arrive_everywhere_as_the_same_text(story):
+    assert {each["labels"]["site"] for each in story.pager.alerts + story.hook.alerts} == {SITE}
+    assert story.listed.count(f"site={SITE}") == 3
 
 
 def test_the_monitors_own_webhook_hears_the_same_incident(story):

@@ -18,7 +18,8 @@ NOT_COMPILED = """
 import json, runpy, sys
 from numba.extending import is_jitted
 runpy.run_path("deploy/precompile.py")
-modules = [module for name, module in list(sys.modules.items()) if name.startswith("monitor.records.")]
+folders = "monitor.records.", "monitor.pipeline."
+modules = [module for name, module in list(sys.modules.items()) if name.startswith(folders)]
 entries = [it for module in modules for it in vars(module).values() if is_jitted(it) and it.stats.cache_path]
 print(json.dumps({it.__name__: bool(it.signatures) for it in entries}))
 """
@@ -44,7 +45,7 @@ def test_the_image_has_every_extra_that_a_config_can_ask_for():
     assert set(extras.split(",")) == PROJECT["optional-dependencies"].keys() - {"dev", "bench"}
 
 
-def test_precompiling_covers_every_kernel_of_the_records():
+def test_precompiling_covers_every_kernel_of_the_records_and_the_pipeline():
     printed = subprocess.check_output([sys.executable, "-c", NOT_COMPILED], cwd=ROOT, timeout=300)
     is_compiled = json.loads(printed.splitlines()[-1])
     assert "take_in" in is_compiled and all(is_compiled.values()), is_compiled

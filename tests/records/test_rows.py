@@ -222,8 +222,8 @@ def test_a_mode_sent_as_a_tag_stands_until_it_changes():
         (0, "a", 1), (1, "m", "eco"), (1, "a", 1), (500, "a", 1), (501, "m", "max"), (502, "a", 1)
     )
     batches = build(tagged() | {"mode": {"field": "m"}}, sent)
-    assert listing(*batches)[0] == "bad_mode"
     assert [each.modes[code] for each in batches for code in each.mode if code >= 0] == [
+        "",
         "eco",
         "eco",
         "max",
@@ -338,4 +338,5 @@ def test_a_flood_of_mode_names_loses_none_in_use():
     builder.build(decode(given, [{"x": 1, "m": "eco"}], keys=b"steady"))
     for turn in range(3):
         builder.build(decode(given, [{"x": 1, "m": f"{turn}.{at}"} for at in range(2000)]))
-    assert builder.build(decode(given, [{"x": 1}], keys=b"steady")).modes == ["eco"]
+    batch = builder.build(decode(given, [{"x": 1}], keys=b"steady"))
+    assert batch.modes[batch.mode[0]] == "eco"

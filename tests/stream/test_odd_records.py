@@ -21,6 +21,7 @@ OPTIONS = {
     "derive": [{"c": "rate(a)"}, {"c": "angle(a)"}, {"c": "log(a) / b ^ a"}],
     "mode": [{"field": "gear"}, {"field": "a", "bins": [0]}, {"time": "hour"}],
     "running": [{"when": "b > -9 or gear == 'on'"}, {"when": "b > -9", "settle": "1s"}],
+    "labels": [["site"], {"what": "{gear}-{sensor}"}],
     "sample": ["1s", "2 records"],
 }
 ODD_VALUES = [

@@ -20,7 +20,7 @@ from monitor.core.errors import MonitorError
 from monitor.core.types import Batch, Result
 from monitor.pipeline.pipeline import Pipeline
 from monitor.pipeline.shape import shape_of
-from monitor.records.features import fold
+from monitor.records.names import fold
 from monitor.records.settings import RecordsSettings
 from monitor.state.archive import archive_of, models_in, require_shape, write_archive
 from monitor.state.detector import DetectorState

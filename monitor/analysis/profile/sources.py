@@ -18,7 +18,7 @@ from monitor.core.types import NO_TIME, Batch, Longs, Messages, Status
 from monitor.records.cells import ABSENT, is_missing, number, text
 from monitor.records.decoder import Decoder
 from monitor.records.documents import Documents
-from monitor.records.features import fold, listed, sample_fields
+from monitor.records.features import listed, sample_fields
 from monitor.records.fields import CellFields, read_each
 from monitor.records.files.columns import Table
 from monitor.records.files.lines import Lines
@@ -26,6 +26,7 @@ from monitor.records.files.merge import by_time
 from monitor.records.files.source import FileSource
 from monitor.records.formats import format_for
 from monitor.records.mapping import wanted_rows
+from monitor.records.names import fold
 from monitor.records.settings import FILE_NAME, KAFKA_KEY, RecordsSettings
 
 _MOST_RECORDS = 50_000

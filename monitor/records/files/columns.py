@@ -14,11 +14,12 @@ import polars as pl
 from monitor.core.errors import MonitorError
 from monitor.core.types import NO_TIME, Batch, Status
 from monitor.records.cells import is_flag, is_missing
-from monitor.records.features import Sample, fold, listed
+from monitor.records.features import Sample, listed
 from monitor.records.files.frames import FrameFields
 from monitor.records.files.numerals import Numerals
 from monitor.records.files.totals import Totals
 from monitor.records.mapping import Mapping, compose, fields_in, refuse, text_fields, wanted_rows
+from monitor.records.names import fold
 from monitor.records.settings import FILE_NAME, KAFKA_KEY, RecordsSettings
 from monitor.records.times import AmbiguousDateError, TimeReader
 
@@ -112,7 +113,9 @@ class Table:
         mapping = Mapping(settings, key, settings.time, label)
         numbers, texts = mapping.fields()
         optional = mapping.tags_or_fields() if settings.tag else []
-        places = {name: self._place(name, name not in optional) for name in (*numbers, *texts, *optional)}
+        spare = settings.optional_fields().union(optional)
+        places = {name: self._place(name, name not in spare) for name in (*numbers, *texts, *optional)}
+        numbers = [name for name in numbers if places[name] >= 0]
         as_text = {places.get(name) for name in texts + optional}
         types: Types = {places[name]: pl.Float64() for name in numbers if places[name] not in as_text}
         for name in numbers:

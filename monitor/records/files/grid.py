@@ -9,7 +9,7 @@ from monitor.records.cells import is_missing
 from monitor.records.files.columns import PROBLEM, Table, Types
 from monitor.records.files.layout import UNREADABLE, VALUE, TableLayout
 from monitor.records.files.numerals import Numerals, find_units, without_units
-from monitor.records.mapping import text_fields
+from monitor.records.mapping import label_fields, text_fields
 
 
 class Grid(Table):
@@ -32,7 +32,8 @@ class Grid(Table):
         """Learn from the first records how numbers are written."""
         settings, head = self.settings, self._records(rows, False, count=False).head(self.sample_rows)
         texts = [*text_fields(settings), *(each.field for each in settings.inputs() if each.equals)]
-        places = {*self._values} - {self._place(name or "", False) for name in (*texts, settings.mode_field)}
+        texts += [*settings.mode_fields, *label_fields(settings)]
+        places = {*self._values} - {self._place(name, False) for name in texts}
         found = {self.header[at]: find_units(head[:, at], self.header[at]) for at in places}
         self.units = {name: units for name, units in found.items() if units}
         self.head = self._without_units(head)

@@ -13,8 +13,8 @@ import polars as pl
 
 from monitor.core.errors import MonitorError
 from monitor.records.cells import MISSING, show
-from monitor.records.features import fold
 from monitor.records.files.numerals import NUMERAL, UNIT
+from monitor.records.names import fold
 
 _BLANK, _WORD, _NUMBER, _QUANTITY, _TIME = range(5)
 _A_DATE = "[0-9]{1,4}[-/. ]([0-9]{1,2}|[A-Za-z]{3,9})[-/. ,]+"

@@ -19,8 +19,7 @@ def by_time(batches: Iterable[Batch]) -> Iterator[Batch]:
     """Rows that are not fit to score come first. The others wait on disk, without their unsent cells."""
     with ExitStack() as stack:
         files: dict[str, Any] = defaultdict(lambda: stack.enter_context(tempfile.TemporaryFile()))
-        keys: dict[str, int] = defaultdict(count().__next__)
-        modes: dict[str, int] = defaultdict(count().__next__)
+        numbers: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(count().__next__))
         types = {}
         for batch in batches:
             if batch.status.any():
@@ -29,9 +28,9 @@ def by_time(batches: Iterable[Batch]) -> Iterator[Batch]:
             arrays = batch.arrays()
             sent = ~arrays.pop("unsent")
             arrays.update(values=batch.values[sent], sent=np.packbits(sent, axis=1), cells=sent.sum(axis=1))
-            for name, numbers, names in (("key", keys, batch.keys), ("mode", modes, batch.modes)):
-                if name in arrays:
-                    arrays[name] = np.array([*map(numbers.__getitem__, names), -1], np.int32)[arrays[name]]
+            for names, codes in batch.coded():
+                recoded = [*map(numbers[names].__getitem__, getattr(batch, names)), -1]
+                arrays[codes] = np.array(recoded, np.int32)[arrays[codes]]
             for name, array in arrays.items():
                 files[name].write(np.ascontiguousarray(array).data if array.size else b"")
                 types[name] = np.dtype((array.dtype, array.shape[1:]))
@@ -47,4 +46,5 @@ def by_time(batches: Iterable[Batch]) -> Iterator[Batch]:
             arrays["values"] = np.full((len(rows), width), np.nan)
             places = np.repeat(ends[rows] - np.cumsum(cells[rows]), cells[rows])
             arrays["values"][~arrays["unsent"]] = values.take(places + np.arange(len(places)))
-            yield replace(batch, keys=list(keys), modes=list(modes), rejections=[], **arrays)  # type: ignore[arg-type]
+            texts = {names: list(numbered) for names, numbered in numbers.items()}
+            yield replace(batch, rejections=[], **texts, **arrays)  # type: ignore[arg-type]

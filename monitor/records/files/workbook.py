@@ -12,11 +12,12 @@ import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook
 
 from monitor.core.errors import MonitorError
-from monitor.records.features import fold, listed
+from monitor.records.features import listed
 from monitor.records.files.columns import PROBLEM, Types
 from monitor.records.files.grid import Grid
 from monitor.records.files.input import Input
 from monitor.records.files.layout import VALUE
+from monitor.records.names import fold
 from monitor.records.settings import RecordsSettings
 
 MAX_UNPACKED_BYTES = 1 << 30

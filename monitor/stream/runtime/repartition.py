@@ -26,6 +26,7 @@ class _RowMessage(msgspec.Struct):
     modes: list[str]
     arrays: dict[str, tuple[str, list[int], memoryview]]
     """The type, shape and bytes of each per-row array of a Batch."""
+    label_sets: list[str] = []
 
 
 def home_of(key: str, partitions: int) -> int:
@@ -36,6 +37,7 @@ def pack_rows(batch: Batch, partitions: int) -> Iterator[tuple[int, bytes]]:
     """Yield messages, each with its partition. Rows with no key go to partition 0."""
     homes = np.array([*(home_of(key, partitions) for key in batch.keys), 0])[batch.key]
     names = 4 * sum(max(map(len, texts), default=0) for texts in (batch.keys, batch.modes))
+    names += max(map(len, batch.label_sets), default=0)
     most = max(1, _MESSAGE_BYTES // (64 + 9 * len(batch.columns) + names))
     order = np.argsort(homes, kind="stable")
     edges = homes[order].searchsorted(np.arange(partitions + 1)).tolist()
@@ -46,14 +48,16 @@ def pack_rows(batch: Batch, partitions: int) -> Iterator[tuple[int, bytes]]:
 
 
 def _pack(batch: Batch) -> bytes:
-    batch.keys, batch.key = _only_used(batch.keys, batch.key)
-    if batch.mode is not None:
-        batch.modes, batch.mode = _only_used(batch.modes, batch.mode)
+    for names, codes in batch.coded():
+        used, recoded = _only_used(getattr(batch, names), getattr(batch, codes))
+        batch = replace(batch, **{names: used, codes: recoded})  # type: ignore[arg-type]
     arrays = {
         name: (array.dtype.str, list(array.shape), np.ascontiguousarray(array).data)
         for name, array in batch.arrays().items()
     }
-    return msgspec.msgpack.encode(_RowMessage(1, batch.columns, batch.keys, batch.modes, arrays))
+    return msgspec.msgpack.encode(
+        _RowMessage(1, batch.columns, batch.keys, batch.modes, arrays, batch.label_sets)
+    )
 
 
 def _only_used(names: Sequence[str], codes: Codes) -> tuple[list[str], Codes]:
@@ -72,6 +76,7 @@ def unpack_rows(data: bytes, columns: tuple[str, ...], what: str) -> Batch:
         batch = Batch(columns=message.columns, keys=message.keys, modes=message.modes, **arrays)  # type: ignore[arg-type]
     except (ValueError, TypeError) as error:
         raise MonitorError(f"{what} was not written by this release of outlier-monitor: {error}") from None
+    batch.label_sets = message.label_sets
     if batch.columns == columns:
         return batch
     # They were sent before the config changed. What they do not have is missing.
