@@ -3,14 +3,13 @@
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import yaml
 
 from monitor.cli.main import app
-from monitor.core.types import Batch
 from monitor.detect.settings import DetectorSettings
 from monitor.pipeline.pipeline import Pipeline
 from monitor.records.settings import RecordsSettings
+from monitor.simulate import FEATURES, Fault, Fleet
 
 RECORDS = {
     "time": "ts",
@@ -31,6 +30,8 @@ with tempfile.TemporaryDirectory() as folder:
         config.write_text(yaml.safe_dump({"records": RECORDS, "detector": {"method": method}}))
         app(["score", str(data), "--config", str(config), "--output", str(output)], standalone_mode=False)
 
-# Only a live monitor keeps heartbeats.
-live = Pipeline("", RecordsSettings(features=("speed",)), DetectorSettings())
-live.process(Batch.of(["speed"], np.ones((1, 1)), ["key"], np.zeros(1, np.int32)), now=1)
+# Only a live monitor keeps heartbeats, and the evidence of an open incident.
+live = Pipeline("", RecordsSettings(features=FEATURES), DetectorSettings(), keeps_log=True)
+fleet = Fleet(pumps=1, faults=[Fault(0, "blockage", 1000, 1200)])
+for _ in range(12):
+    live.process(fleet.take(100), now=1)

@@ -122,7 +122,10 @@ class RowBuilder:
         column_of = {name: at for at, name in enumerate(self.features)}
         for transform, rows in self._by_group(batch):
             part = transform.apply(batch.take(rows))
-            cells = np.ix_(np.flatnonzero(rows), [column_of[name] for name in part.columns])
+            cells = (
+                np.flatnonzero(rows)[:, None],
+                np.array([column_of[name] for name in part.columns], np.int64),
+            )
             values[cells], batch.status[rows] = part.values, part.status
             if unsent is not None:
                 unsent[cells] = part.unsent

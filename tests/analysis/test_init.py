@@ -183,7 +183,7 @@ def test_machines_that_no_field_tells_apart_are_pointed_out(random):
 def test_a_stray_word_is_reported_and_costs_no_column(random):
     records, printed = init(a=["Bad Input", *random.normal(size=99)], b=random.normal(size=100))
     assert records.features == ("a", "b")
-    assert "1 record (1%) would be rejected" in printed
+    assert "1 record would be scored without a reading that is no number" in printed
 
 
 def test_one_reading_a_row_is_assembled(random):

@@ -205,6 +205,8 @@ def _rehearse(source: Source, settings: RecordsSettings, notes: list[str]) -> No
     if rejected := sum(len(batch.rejections) for batch in batches):
         share = percent(rejected / max(sum(int(batch.weight.sum()) for batch in batches), rejected))
         notes.append(f"{counted(rejected, 'record')} ({share}) would be rejected. {_first_cause(batches)}")
+    if bad := sum(int(it.has_bad_reading.sum()) for it in batches if it.has_bad_reading is not None):
+        notes.append(f"{counted(bad, 'record')} would be scored without a reading that is no number.")
 
 
 def _first_cause(batches: list[Batch]) -> str:
