@@ -23,7 +23,7 @@ class Transform:
         self.is_direct = columns == self.features and self._nodes == list(map(Input, self.features))
         own = {*(each.column for each in settings.inputs()), *map(mode_column, settings.mode_fields)}
         self._used = [at for at, column in enumerate(columns) if column in own]
-        self.modes = settings.mode and Modes(settings.mode, settings.timezone, memory, names)
+        self.modes = Modes(settings.mode, settings.timezone, memory, names) if settings.mode else None
         self._condition = settings.running and judged_by_what_is_known(
             settings.expression(settings.running.when)
         )
