@@ -13,10 +13,12 @@ from monitor.export.registry import SCORE_BOUNDS, Deliveries
 from monitor.export.server import serve
 from monitor.export.settings import WebhookSettings
 from monitor.notify.links import Links
+from monitor.notify.notices import notices_of
+from monitor.notify.post import Poster
 from monitor.notify.webhook import Webhook
 from monitor.simulate import FEATURES, Fleet
 from tests.support.receiver import Receiver
-from tests.support.registries import Watched, alert, crowd, get
+from tests.support.registries import Watched, alert, crowd, entry, get
 
 
 def milliseconds(work, repeats=5):
@@ -78,14 +80,14 @@ def counting(keys, steps):
 
 
 def notifying(count):
-    alerts = [alert(str(n)) for n in range(count)]
+    alerts = [notices_of(entry(alert(str(n))))[0] for n in range(count)]
     with Receiver() as receiver:
 
         def deliver():
             settings = WebhookSettings(url=receiver.url, group_wait="0s", group_interval="0s")
-            webhook, waiting = Webhook(settings, Links("http://page"), Deliveries()), alerts
+            webhook, waiting = Webhook(settings, Poster(settings), Links("http://page"), Deliveries()), alerts
             while waiting:
-                waiting = waiting[len(webhook.deliver(waiting, time.time_ns())) :]
+                waiting = waiting[webhook.deliver(waiting, time.time_ns()) :]
 
         return f"Post {count:,} alerts to a webhook, its work included", milliseconds(deliver, 3), None
 

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import time
 import uuid
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from types import SimpleNamespace
 from urllib.parse import urlencode
 
@@ -25,6 +25,7 @@ from monitor.stream.client.connect import connect
 from tests.support.broker import free_port
 from tests.support.receiver import Receiver
 from tests.support.registries import eventually, get
+from tests.support.servers import alertmanager, running, written
 from tests.support.tools import ROOT, run_tool, tool
 
 MONITOR = [sys.executable, "-m", "monitor"]
@@ -33,49 +34,8 @@ DEPLOY = ROOT / "deploy"
 DASHBOARD = json.loads((DEPLOY / "grafana/dashboards/outlier-monitor.json").read_text())
 
 
-@contextmanager
-def running(folder, name, address, ready, *command):
-    log = folder / f"{name}.log"
-    with (
-        log.open("w") as output,
-        subprocess.Popen(command, stdout=output, stderr=output, cwd=ROOT) as process,
-    ):
-
-        def is_ready():
-            assert process.poll() is None, log.read_text()
-            try:
-                return get(f"http://{address}{ready}")[0] == 200
-            except OSError:
-                return False
-
-        try:
-            eventually(is_ready, 180)
-            yield
-        finally:
-            process.kill()
-
-
 def total(address, series):
     return sum(map(float, re.findall(rf"^{series}.* (\S+)$", get(f"http://{address}/metrics")[1], re.M)))
-
-
-def written(path, content):
-    path.write_text(yaml.safe_dump(content))
-    return path
-
-
-def alertmanager(folder, address, pager):
-    config = yaml.safe_load((DEPLOY / "alertmanager/alertmanager.yaml").read_text())
-    config["route"] |= {"group_wait": "200ms", "group_interval": "500ms"}
-    config["route"]["group_by"].append("route")
-    for receiver in config["receivers"]:
-        receiver["webhook_configs"] = [{"url": pager}]
-    options = [
-        f"--config.file={written(folder / 'alertmanager.yaml', config)}",
-        f"--storage.path={folder}/am",
-    ]
-    options += [f"--web.listen-address={address}", "--cluster.listen-address="]
-    return running(folder, "alertmanager", address, "/-/ready", tool("prometheus-alertmanager"), *options)
 
 
 def prometheus(folder, address, monitor, manager):
