@@ -10,10 +10,6 @@ from monitor.detect.settings import DetectorSettings
 from monitor.pipeline.pipeline import Pipeline
 from monitor.records.settings import RecordsSettings
 from monitor.simulate import FEATURES, Fault, Fleet
-from monitor.detect.settings import DetectorSettings
-from monitor.pipeline.pipeline import Pipeline
-from monitor.records.settings import RecordsSettings
-from monitor.simulate import FEATURES, Fault, Fleet
 
 RECORDS = {
     "time": "ts",
@@ -39,7 +35,3 @@ live = Pipeline("", RecordsSettings(features=FEATURES), DetectorSettings(), keep
 fleet = Fleet(pumps=1, faults=[Fault(0, "blockage", 1000, 1200)])
 for _ in range(12):
     live.process(fleet.take(100), now=1)
-
-# Only a live monitor keeps evidence, and a trace only during an incident.
-live = Pipeline("monitor", RecordsSettings(features=FEATURES), DetectorSettings(), keeps_log=True)
-live.process(Fleet(1, faults=[Fault(0, "blockage", 600, 700)]).take(700), now=1)
