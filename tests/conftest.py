@@ -28,6 +28,25 @@ def browser():
         yield browser
 
 
+@pytest.fixture
+def open_page(browser):
+    """Opens an address, and fails the test on a script error, a refused script or a request to elsewhere."""
+    mistakes = []
+
+    def open_page(address, **options):
+        page = stack.enter_context(browser.new_context(**options)).new_page()
+        home = "/".join(address.split("/")[:3]) if address.startswith("http") else address
+        page.on("pageerror", lambda error: mistakes.append(error.stack))
+        page.on("console", lambda line: "Failed to load" in line.text or mistakes.append(line.text))
+        page.on("request", lambda request: request.url.startswith(home) or mistakes.append(request.url))
+        page.goto(address)
+        return page
+
+    with ExitStack() as stack:
+        yield open_page
+    assert mistakes == []
+
+
 @pytest.fixture(scope="session")
 def java():
     """For tests that start a broker of their own."""

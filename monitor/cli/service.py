@@ -13,6 +13,7 @@ from pathlib import Path
 
 from monitor.cli.logs import configure_logs
 from monitor.cli.notifying import notifying
+from monitor.cli.page_sources import page_sources
 from monitor.config.settings import Settings, load_settings
 from monitor.core.errors import MonitorError
 from monitor.export.registry import StatusRegistry
@@ -40,6 +41,7 @@ def serve_monitor(
         worker = Worker(open_context(settings, registry))
         stack.enter_context(notifying(settings, registry))
         stack.enter_context(Indexer(settings, connect(settings.kafka), lambda: 0 in registry.shares))
+        stack.enter_context(page_sources(settings, registry))
         worker.run(stop)
     log.info("Stopped.")
 

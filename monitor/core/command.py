@@ -9,6 +9,7 @@ from monitor.core.entries import Judgement
 Verb = Literal[
     "list",
     "show",
+    "status",
     "accept",
     "relearn",
     "undo",

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from monitor.core.types import Alert, Batch, Blame, Bytes, Labels, Longs, Result, Status
+from monitor.core.types import Alert, Batch, Blame, Bytes, Floats, Labels, Longs, Result, Status
 
 ModelState = Literal["warming", "ready", "pinned"]
 MODEL_STATES: tuple[ModelState, ...] = ("warming", "ready", "pinned")
@@ -41,6 +41,16 @@ class KeyDetail:
     labels: Labels = field(default_factory=dict)
 
 
+class Sample(NamedTuple):
+    """Some of a key's records, for its charts."""
+
+    sensors: tuple[str, ...]
+    time: Longs
+    score: Floats
+    values: Floats
+    expected: Floats
+
+
 class View(Protocol):
     """One pipeline. Read it only while holding the observer's lock."""
 
@@ -56,6 +66,9 @@ class View(Protocol):
 
     def labels(self, key: str) -> Labels: ...
 
+    def latest_records(self, key: str) -> Sample:
+        """Return the few records that are stored with a key, in the order of their arrival."""
+
     def open_incidents(self) -> list[Alert]:
         """Return incidents of every kind, each with its present severity."""
 
@@ -70,6 +83,8 @@ class Tally:
     records: Longs = field(default_factory=lambda: np.zeros(len(Status), np.int64))
     rejections: Counter[Status] = field(default_factory=Counter)
     bad_readings: int = 0
+    rejected_lately: Counter[Status] = field(default_factory=Counter)
+    """Of the tallies added since the last that had a record for a model."""
 
     def count(self, batch: Batch, status: Bytes) -> None:
         self.records += np.bincount(status, batch.weight, len(Status)).astype(np.int64)
@@ -79,6 +94,8 @@ class Tally:
         self.records += other.records
         self.rejections += other.rejections
         self.bad_readings += other.bad_readings
+        is_used = other.records[: Status.WARMING + 1].any()
+        self.rejected_lately = Counter() if is_used else self.rejected_lately + other.rejections
         return self
 
 
@@ -122,3 +139,6 @@ class Observer(Protocol):
         """Take note of a batch, which took `seconds` to decode and score."""
 
     def forget(self, partition: int, keys: Sequence[str]) -> None: ...
+
+    def key_status(self, key: str) -> dict[str, Any] | None:
+        """Return what a status page shows of a key, as JSON."""

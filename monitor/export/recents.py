@@ -1,4 +1,7 @@
-"""Each key's recent scores and peaks, for one partition, in about 700 bytes a key.
+"""Each key's recent peaks and the points of its charts, for one partition.
+
+A point is the record with the highest score in a step of time. Scores take about 1 KB a key. The sensors'
+readings take 650 bytes more for each sensor, so only as many keys have them as fit in `READINGS_BYTES`.
 
 The kernel makes one pass over a batch, so noting it costs no Python per record.
 """
@@ -9,12 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.slots import Slots, with_room
-from monitor.core.types import NO_TIME, SECOND, Codes, Floats, Longs, Result
+from monitor.core.types import NO_TIME, Codes, Floats, Longs, Result
+from monitor.core.views import Sample
 from monitor.jit.compiled import entry
 
-POINTS = 80
+POINTS = 81
+"""The newest is still open to a higher score."""
+READINGS_BYTES = 32 << 20
 _LARGEST_POINT = float(np.finfo(np.float32).max)
-_LAST_SECOND = 2**32 - 1
 
 _HEAD = np.dtype(
     [
@@ -26,24 +31,27 @@ _HEAD = np.dtype(
         ("earlier_distance", np.float64),
         ("last_score", np.float64),
         ("last_distance", np.float64),
-        # The chart's newest point stays here until it is complete, so most records touch no other memory.
+        # Of the newest point, so that most records touch no other memory.
         ("points", np.int64),
-        ("point_time", np.int64),
+        ("step_start", np.int64),
         ("point_score", np.float64),
     ]
 )
-_POINT = np.dtype([("second", np.uint32), ("score", np.float32)])
+_POINT = np.dtype([("time", np.int64), ("score", np.float32)])
 
 
 @entry
 def _note(
     heads: NDArray[np.void],
     charts: NDArray[np.void],
+    readings: NDArray[np.float32],
     slots: Codes,
     key: Codes,
     time: Longs,
     score: Floats,
     distance: Floats,
+    values: Floats,
+    expected: Floats,
     now: int,
     window: int,
     step: int,
@@ -64,14 +72,19 @@ def _note(
 
         at = now if time[row] == NO_TIME else time[row]
         # A step back in time starts a point too, or one record dated tomorrow would freeze the chart.
-        if head["points"] == 0 or abs(at - head["point_time"]) >= step:
-            if head["points"]:
-                point = charts[slot, (head["points"] - 1) % POINTS]
-                point["second"] = min(max(head["point_time"] // SECOND, 0), _LAST_SECOND)
-                point["score"] = min(head["point_score"], _LARGEST_POINT)
+        if head["points"] == 0 or abs(at - head["step_start"]) >= step:
             head["points"] += 1
-            head["point_time"], head["point_score"] = at, 0.0
-        head["point_score"] = max(head["point_score"], score[row])
+            head["step_start"], head["point_score"] = at, -1.0
+        if score[row] > head["point_score"]:
+            head["point_score"], place = score[row], (head["points"] - 1) % POINTS
+            point = charts[slot, place]
+            point["time"], point["score"] = at, min(score[row], _LARGEST_POINT)
+            if slot < len(readings):
+                for i in range(values.shape[1]):
+                    readings[slot, place, i, 0] = values[row, i]
+                    readings[slot, place, i, 1] = (
+                        values[row, i] - expected[row, i] if len(expected) else np.nan
+                    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +104,9 @@ class Recents:
         self._step = step
         self._heads = np.zeros(0, _HEAD)
         self._charts = np.zeros((0, POINTS), _POINT)
+        self._sensors: tuple[str, ...] = ()
+        self._readings: NDArray[np.float32] = np.zeros((0, POINTS, 0, 2), np.float32)
+        """Values and deviations: in single precision, a value could equal its expectation."""
 
     def note(self, result: Result, now: int) -> None:
         batch, scores = result.batch, result.scores
@@ -103,8 +119,20 @@ class Recents:
             slots[new] = [self.slots.add(batch.keys[code]) for code in new.tolist()]
             self._heads = with_room(self._heads, len(self.slots.keys))
             self._charts = with_room(self._charts, len(self.slots.keys))
-        columns = (batch.key, batch.time, scores.score, scores.distance)
-        _note(self._heads, self._charts, slots, *columns, now, now // self._window, self._step)
+            self._make_room_for_readings(batch.columns)
+        values, expected = (
+            np.require(batch.values, np.float64, ["C", "W"]),
+            np.full(batch.values.shape, np.nan),
+        )
+        expected[scores.outlier_rows] = scores.expected
+        columns = (slots, batch.key, batch.time, scores.score, scores.distance, values, expected)
+        _note(self._heads, self._charts, self._readings, *columns, now, now // self._window, self._step)
+
+    def _make_room_for_readings(self, sensors: tuple[str, ...]) -> None:
+        if not self._sensors:
+            self._sensors, self._readings = sensors, np.zeros((0, POINTS, len(sensors), 2), np.float32)
+        most = READINGS_BYTES // (POINTS * len(sensors) * 8)
+        self._readings = with_room(self._readings, min(len(self.slots.keys), most))[:most]
 
     def forget(self, key: str) -> None:
         if key in self.slots.of:
@@ -122,11 +150,13 @@ class Recents:
 
         return Peaks(peak("score"), peak("distance"))
 
-    def chart(self, key: str) -> list[tuple[int, float]]:
-        """Return the key's points as (seconds since 1970, highest score), oldest first."""
-        if (slot := self.slots.of.get(key)) is None:
-            return []
-        head = self._heads[slot]
-        complete = int(head["points"]) - 1
-        points = self._charts[slot, np.arange(max(0, complete - POINTS), complete) % POINTS].tolist()
-        return sorted([*points, (int(head["point_time"]) // SECOND, float(head["point_score"]))])
+    def chart(self, key: str) -> Sample:
+        """Return the key's points, oldest first. They have no sensors if there was no room."""
+        slot = self.slots.of.get(key, -1)
+        count = min(int(self._heads[slot]["points"]), POINTS) if slot >= 0 else 0
+        points = self._charts[slot, :count] if count else np.zeros(0, _POINT)
+        order, has_room = np.argsort(points["time"], kind="stable"), 0 <= slot < len(self._readings)
+        cells = self._readings[slot, order].astype(np.float64) if has_room else np.zeros((count, 0, 2))
+        values, deviations = cells[..., 0], cells[..., 1]
+        time, score = points["time"][order], points["score"][order].astype(np.float64)
+        return Sample(self._sensors if has_room else (), time, score, values, values - deviations)

@@ -6,7 +6,7 @@ Posting is cheap and reading does the work, because batches are many and readers
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeVar
 
@@ -14,6 +14,8 @@ import numpy as np
 
 from monitor.core.types import SECOND, Alert, Floats, Longs, Result
 from monitor.core.views import View, Vitals
+from monitor.export.incidents import IncidentList
+from monitor.export.key_status import Json, key_status
 from monitor.export.recents import Recents
 from monitor.export.settings import HttpSettings
 from monitor.jit.compiled import entry
@@ -95,6 +97,9 @@ class StatusRegistry:
         self.outliers = 0
         self.last_record_at: int | None = None
         self.deliveries: dict[str, Deliveries] = {}
+        self.incidents = IncidentList()
+        self.ask_other_workers: Callable[[str], Json | None] | None = None
+        """Gets the status of a key that is held elsewhere. Call it without the lock."""
         self._window = int(settings.peak_window * SECOND)
 
     def attach(self, partition: int, view: View) -> None:
@@ -123,6 +128,13 @@ class StatusRegistry:
     def forget(self, partition: int, keys: Sequence[str]) -> None:
         for key in keys:
             self.shares[partition].recents.forget(key)
+
+    def key_status(self, key: str) -> Json | None:
+        with self.lock:
+            for partition, share in self.shares.items():
+                if status := key_status(key, share.view, share.recents):
+                    return status | {"partition": partition}
+        return None
 
     def health(self) -> tuple[Health, str]:
         """Return the loop's state, and the same in words. Takes no lock, since a stuck loop may hold it."""

@@ -5,36 +5,37 @@ import logging
 import socket
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from importlib.resources import files
 from socketserver import ThreadingTCPServer
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 import msgspec
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, ProcessCollector, generate_latest
 
 from monitor.core.errors import MonitorError
-from monitor.export import status
+from monitor.export import assets, status
+from monitor.export.key_status import Json
 from monitor.export.metrics import StatusCollector
+from monitor.export.query import BadQueryError, Query
 from monitor.export.registry import StatusRegistry
 from monitor.export.settings import HttpSettings
 
 log = logging.getLogger(__name__)
 
-MAX_ROWS = 10_000
 _TEXT = "text/plain; charset=utf-8"
 _JSON = "application/json"
-_PAGE = {
-    "/": ("index.html", "text/html; charset=utf-8"),
-    "/page.css": ("page.css", "text/css; charset=utf-8"),
-    "/page.js": ("page.js", "text/javascript; charset=utf-8"),
-    "/chart.js": ("chart.js", "text/javascript; charset=utf-8"),
-    "/dom.js": ("dom.js", "text/javascript; charset=utf-8"),
-    "/icon.svg": ("icon.svg", "image/svg+xml"),
+_PAGE = files("monitor.export") / "page"
+_SCRIPTS = ("address.js", "lists.js", "panel.js", "page.js")
+_FILES: dict[str, tuple[str, Callable[[], str]]] = {
+    "/": ("text/html", lambda: (_PAGE / "index.html").read_text(encoding="utf-8")),
+    "/page.css": ("text/css", lambda: assets.style(_PAGE / "page.css")),
+    "/page.js": ("text/javascript", lambda: assets.script(_PAGE / name for name in _SCRIPTS)),
+    "/icon.svg": ("image/svg+xml", lambda: (_PAGE / "icon.svg").read_text(encoding="utf-8")),
 }
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -60,27 +61,38 @@ class _Server(ThreadingTCPServer):
         self.metrics.register(StatusCollector(registry))
         ProcessCollector(registry=self.metrics)
 
-    def reply(self, path: str, query: dict[str, str]) -> Reply:
+    def reply(self, path: str, query: str) -> Reply:
         if path == "/metrics":
             return HTTPStatus.OK, CONTENT_TYPE_PLAIN_0_0_4, generate_latest(self.metrics)
         if path in ("/healthz", "/readyz"):
             state, explanation = self.registry.health()
             well = state == "ok" or (state == "waiting" and path == "/healthz")
             return _text(HTTPStatus.OK if well else HTTPStatus.SERVICE_UNAVAILABLE, explanation)
-        if path == "/api/fleet":
-            limit = query.get("limit", "50")
-            if not (limit.isdecimal() and len(limit) < 9 and int(limit) <= MAX_ROWS):
-                return _text(HTTPStatus.BAD_REQUEST, f"limit must be a whole number up to {MAX_ROWS}")
-            fleet = status.fleet(self.registry, query.get("search", ""), int(limit))
-            return HTTPStatus.OK, _JSON, msgspec.json.encode(fleet | {"worker_ports": self.worker_ports})
-        if path == "/api/key":
-            if detail := status.one_key(self.registry, query.get("key", "")):
-                return HTTPStatus.OK, _JSON, msgspec.json.encode(detail)
-            return _text(HTTPStatus.NOT_FOUND, "this worker holds no such key")
-        if path in _PAGE:
-            name, content_type = _PAGE[path]
-            return HTTPStatus.OK, content_type, (files("monitor.export") / "page" / name).read_bytes()
-        return _text(HTTPStatus.NOT_FOUND, "no such page")
+        if path in _FILES:
+            content_type, read = _FILES[path]
+            return HTTPStatus.OK, f"{content_type}; charset=utf-8", read().encode()
+        try:
+            found = self._answer(path, Query(query))
+        except BadQueryError as error:
+            return _text(HTTPStatus.BAD_REQUEST, str(error))
+        except MonitorError as error:
+            return _text(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
+        if found is None:
+            return _text(HTTPStatus.NOT_FOUND, "there is no such page, key or incident")
+        return HTTPStatus.OK, _JSON, msgspec.json.encode(found)
+
+    def _answer(self, path: str, query: Query) -> Json | None:
+        match path:
+            case "/api/fleet":
+                fleet = status.fleet(self.registry, query.filter, query.limit, query.every("keep"))
+                return fleet | {"worker_ports": self.worker_ports}
+            case "/api/incidents":
+                return status.incidents(self.registry, query.filter, query.limit, query.every("keep"))
+            case "/api/key":
+                return status.one_key(self.registry, query.get("key") or "")
+            case "/api/incident":
+                return status.one_incident(self.registry, query.get("id") or "")
+        return None
 
     def answers_to(self, host: str) -> bool:
         """On loopback, refuse strange names: a web site could point its own here and read the fleet."""
@@ -102,7 +114,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path, _, query = self.path.partition("?")
         if self.server.answers_to(self.headers.get("Host", "")):
-            code, content_type, body = self.server.reply(path, dict(parse_qsl(query)))
+            code, content_type, body = self.server.reply(path, query)
         else:
             code, content_type, body = _text(HTTPStatus.FORBIDDEN, "to use this name, set http.external_url")
         self.send_response(code)

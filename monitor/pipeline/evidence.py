@@ -11,6 +11,7 @@ from monitor.core.entries import Evidence, SensorEvidence
 from monitor.core.errors import DamagedError
 from monitor.core.slots import Slots
 from monitor.core.types import NO_TIME, Alert, Batch, Floats, Longs, Result, Status
+from monitor.core.views import Sample
 from monitor.pipeline.traces import LEAD_IN, STRETCHES, Points, Recent, Rows, Traces
 from monitor.state.arrays import Arrays
 from monitor.state.incidents import IncidentState
@@ -197,6 +198,18 @@ class Recorder:
     def _make_room(self) -> None:
         for store in (self._recent, self._wide, self._narrow):
             store.make_room(len(self._slots.keys))
+
+
+def latest_records(state: IncidentState) -> Sample:
+    """Return the records that would lead up to an incident that opened now."""
+    width = len(state.sensors)
+    empty = {"marks": np.zeros((0, 2), np.int64), "cells": np.zeros((0, 1 + width, 2))}
+    points = Points(**(state.recent.read() if state.recent else empty))
+    numbers, order = np.unique(points.marks[:, 0], return_index=True)
+    order = order[(numbers > 0) & (points.marks[order, 1] != NO_TIME)]
+    cells = points.cells[order].astype(np.float64)
+    values, deviations = cells[:, 1:, 0], cells[:, 1:, 1]
+    return Sample(tuple(state.sensors), points.marks[order, 1], cells[:, 0, 0], values, values - deviations)
 
 
 def _in_row_order(

@@ -13,9 +13,10 @@ from itertools import islice
 from monitor.core.entries import Entry, Judgement
 from monitor.core.errors import DamagedError, MonitorError
 from monitor.core.types import NO_TIME, Alert, Batch, Labels, Result
-from monitor.core.views import KeyDetail, Overview
+from monitor.core.views import KeyDetail, Overview, Sample
 from monitor.detect.engine import Engine
 from monitor.detect.settings import DetectorSettings
+from monitor.pipeline.evidence import latest_records
 from monitor.pipeline.journal import Journal
 from monitor.pipeline.labels import KeyLabels
 from monitor.pipeline.maintenance import KEPT_FOR, MOST_WINDOWS, Maintenance, Window
@@ -339,6 +340,9 @@ class Pipeline:
             return None
         incidents = self._labels.shown_on([*detail.incidents, *self._silences_of(key)])
         return replace(detail, incidents=tuple(incidents), labels=self._labels.of(key))
+
+    def latest_records(self, key: str) -> Sample:
+        return latest_records(self.journal.dump(key))
 
     def _incidents_of(self, key: str) -> Iterator[Alert]:
         yield from detail.incidents if (detail := self._engine.describe(key)) else ()

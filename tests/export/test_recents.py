@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monitor.core.types import SECOND, Batch
+from monitor.export import recents as module
 from monitor.export.recents import POINTS, Recents
 
 MINUTE = 60 * SECOND
@@ -14,7 +15,14 @@ def note(recents, scores, now, seconds=None, key="a"):
     score = np.array(scores, float)
     times = {} if seconds is None else {"time": np.array(seconds, np.int64) * SECOND}
     batch = Batch.of(["x"], score[:, None], [key], np.zeros(len(score), np.int32), **times)
-    recents.note(SimpleNamespace(batch=batch, scores=SimpleNamespace(score=score, distance=2 * score)), now)
+    every = np.arange(len(score))
+    scores = SimpleNamespace(score=score, distance=2 * score, outlier_rows=every, expected=batch.values - 1)
+    recents.note(SimpleNamespace(batch=batch, scores=scores), now)
+
+
+def chart(recents, key):
+    points = recents.chart(key)
+    return list(zip((points.time // SECOND).tolist(), points.score.tolist(), strict=True))
 
 
 def test_a_peak_lasts_at_least_one_window_and_at_most_two():
@@ -35,7 +43,7 @@ def test_a_slow_key_shows_its_latest_score():
 def test_a_key_without_a_score_takes_no_room():
     recents = Recents(MINUTE, SECOND)
     note(recents, [np.nan], now=MINUTE)
-    assert (len(recents.slots), recents.chart("a")) == (0, [])
+    assert (len(recents.slots), chart(recents, "a")) == (0, [])
 
 
 def test_a_new_key_inherits_nothing_from_a_forgotten_one():
@@ -43,7 +51,7 @@ def test_a_new_key_inherits_nothing_from_a_forgotten_one():
     note(recents, [9, 9], MINUTE, [1, 2])
     recents.forget("a")
     note(recents, [0.5], MINUTE, [3], key="b")
-    assert (recents.peaks(MINUTE).score.tolist(), recents.chart("b")) == ([0.5], [(3, 0.5)])
+    assert (recents.peaks(MINUTE).score.tolist(), chart(recents, "b")) == ([0.5], [(3, 0.5)])
 
 
 @given(st.lists(st.integers(0, 99), min_size=1, max_size=300), st.integers(1, 50))
@@ -52,5 +60,16 @@ def test_the_chart_holds_the_highest_score_of_each_latest_step_however_batches_a
     for first in range(0, len(scores), size):
         part = scores[first : first + size]
         note(recents, part, MINUTE, range(first, first + len(part)))
-    steps = [(first, max(scores[first : first + 2])) for first in range(0, len(scores), 2)]
-    assert recents.chart("a") == steps[-POINTS - 1 :]
+    steps = [max(range(len(scores))[at : at + 2], key=scores.__getitem__) for at in range(0, len(scores), 2)]
+    assert chart(recents, "a") == [(second, scores[second]) for second in steps[-POINTS:]]
+    points = recents.chart("a")
+    assert points.values[:, 0].tolist() == (points.expected[:, 0] + 1).tolist() == points.score.tolist()
+
+
+def test_keys_past_the_room_for_readings_keep_their_scores(monkeypatch):
+    monkeypatch.setattr(module, "READINGS_BYTES", 3 * POINTS * 8)
+    recents = Recents(MINUTE, SECOND)
+    for key in "abcde":
+        note(recents, [2], MINUTE, [1], key)
+    assert [recents.chart(key).values.size for key in "abcde"] == [1, 1, 1, 0, 0]
+    assert chart(recents, "e") == [(1, 2)]

@@ -73,6 +73,9 @@ def test_any_key_can_be_looked_up(address, key):
     [
         ("/api/key?key=x", 404),
         ("/page/../registry.py", 404),
+        ("/api/incident?id=x", 404),
+        ("/api/incidents?since=yesterday", 400),
+        ("/api/incidents?label=site", 400),
         ("/api/fleet?limit=-1", 400),
         ("/api/fleet?limit=10001", 400),
     ],

@@ -10,9 +10,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from monitor.core.entries import Entry
 from monitor.core.types import Alert, Blame
+from monitor.core.views import Tally
 from monitor.detect.settings import DetectorSettings
 from monitor.export.registry import StatusRegistry
 from monitor.export.settings import HttpSettings
+from monitor.pipeline.journal import Circumstances
 from monitor.pipeline.pipeline import Pipeline
 from monitor.records.settings import RecordsSettings
 from monitor.simulate import FEATURES, START, Fleet
@@ -23,19 +25,25 @@ WARMUP = 400
 class Watched:
     """Plays the loop's part: scores batches and posts them on a status registry."""
 
-    def __init__(self, features=FEATURES, detector=None, **http):
+    def __init__(self, features=FEATURES, detector=None, records=None, **http):
         self.settings = HttpSettings(**{"listen": "127.0.0.1:0"} | http)
         self.registry = StatusRegistry("pumps", self.settings)
         detector = detector or DetectorSettings(warmup=WARMUP)
-        self.pipeline = Pipeline("pumps", RecordsSettings(features=features), detector)
+        self.pipeline = Pipeline(
+            "pumps", RecordsSettings(features=features, **records or {}), detector, keeps_log=True
+        )
         self.registry.attach(0, self.pipeline)
+        self.registry.incidents.keep([])
         self.registry.vitals.consuming = True
 
     def feed(self, batch):
         with self.registry.lock:
             result = self.pipeline.process(batch)
             self.registry.observe(0, result, 0.002)
-            self.registry.vitals.tally.count(result.batch, result.scores.status)
+            now, tally = Circumstances(time.time_ns(), lambda alert: alert), Tally()
+            self.registry.incidents.keep(self.pipeline.journal.write(result.scores.alerts, now))
+            tally.count(result.batch, result.scores.status)
+            self.registry.vitals.tally += tally
             self.registry.vitals.progress_at = time.monotonic()
         return result
 

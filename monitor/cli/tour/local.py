@@ -9,6 +9,7 @@ from monitor.config.settings import FileSettings
 from monitor.core.types import Messages
 from monitor.export.registry import StatusRegistry
 from monitor.export.server import serve
+from monitor.pipeline.journal import Circumstances
 from monitor.pipeline.pipeline import Pipeline
 from monitor.records.decoder import Decoder
 from monitor.simulate import json_messages
@@ -18,7 +19,7 @@ NAME = "demo"
 
 def play_locally(script: Script) -> None:
     narrator, registry = Narrator(), StatusRegistry(NAME, script.http)
-    decoder, pipeline = Decoder(RECORDS), Pipeline(NAME, RECORDS, FileSettings().detector)
+    decoder, pipeline = Decoder(RECORDS), Pipeline(NAME, RECORDS, FileSettings().detector, keeps_log=True)
     registry.attach(0, pipeline)
     with serve(registry, script.http) as address:
         narrator.introduce(script.pumps, address)
@@ -31,6 +32,9 @@ def play_locally(script: Script) -> None:
                 messages = Messages(NAME, 0, offsets, stamps, keys, payloads)
                 result = pipeline.process(decoder.decode(messages), time.time_ns())
                 registry.observe(0, result, time.perf_counter() - began)
+                now = Circumstances(time.time_ns(), lambda alert: alert)
+                entries = pipeline.journal.write(result.scores.alerts, now)
+                registry.incidents.keep(entries + pipeline.journal.update(pipeline.as_it_stands, now))
                 registry.vitals.tally.count(result.batch, result.scores.status)
                 registry.vitals.consuming, registry.vitals.progress_at = True, time.monotonic()
             narrator.alerts(result.scores.alerts)

@@ -1,208 +1,195 @@
-// The status page: asks the monitor for its state every two seconds, and draws it.
-
-import { chart } from "./chart.js";
-import { ago, clock, count, html, number, score, show, svg } from "./dom.js";
+// The status page: asks the monitor for its state every two seconds, and follows the reader's choices.
 
 const REFRESH_MS = 2000;
-const PATIENCE_MS = 10000;
-const [FIRST_INCIDENTS, FIRST_KEYS, MAX_ROWS] = [5, 50, 10000];
-const HEALTH = { ok: "Watching", waiting: "Not consuming", stalled: "Stalled", lost: "Unreachable" };
+const PATIENCE_MS = 12000;
+const HEALTH = {
+  ok: ["Watching", "good"],
+  idle: ["No record yet", ""],
+  standby: ["Standing by", ""],
+  unsure: ["Out of date", "warning"],
+  waiting: ["Not consuming", "warning"],
+  rejecting: ["Rejecting every record", "critical"],
+  stalled: ["Stalled", "critical"],
+  lost: ["Unreachable", "critical"],
+};
 
-const search = document.getElementById("search");
-const rows = { incidents: FIRST_INCIDENTS, keys: FIRST_KEYS };
-let readings = [];
-let latestRequest = 0;
-let timer;
+let answeredAt = null;
 
-const chosenKey = () => new URLSearchParams(location.search).get("key");
-const keyLink = (key) => `?${new URLSearchParams({ key })}`;
-const tag = (text, tone = "") => html("span", { class: `tag ${tone}` }, text);
-const note = (...text) => html("p", { class: "note" }, text);
-const muted = ({ muted_until }) => muted_until && tag(`muted until ${clock(muted_until)}`);
-const heading = (title, aside) => html("h2", {}, title, aside && html("small", {}, aside));
-
-function bar(fraction, tone) {
-  const width = `${(100 * Math.min(1, Math.max(0, fraction))).toFixed(1)}%`;
-  return svg("svg", { class: `bar ${tone}`, "aria-hidden": "true" }, svg("rect", { width, height: "100%" }));
-}
-
-function more(list, shown, total) {
-  if (shown >= total) return null;
-  if (shown >= MAX_ROWS) return note("Search to find the rest.");
-  return html("button", { "data-more": list }, `Show more (${count(total - shown)} left)`);
-}
-
-function recordsPerSecond(records) {
-  const now = performance.now();
-  readings = [...readings.filter(([at, seen]) => now - at < 30000 && seen <= records), [now, records]];
-  const [since, before] = readings[0];
-  return now - since < 1000 ? null : ((records - before) * 1000) / (now - since);
-}
-
-function drawHealth(health, problems) {
-  document.body.dataset.health = health;
-  show("health", tag(HEALTH[health], { ok: "good", waiting: "warning" }[health] ?? "critical"));
-  show("problems", problems.filter(Boolean).map((text) => html("p", { class: "problem" }, text)));
-}
-
-function drawSummary(fleet) {
-  const { models, open_incidents: open, critical_incidents: critical } = fleet;
-  document.title = `${open ? `(${open}) ` : ""}${fleet.monitor} · outlier-monitor`;
-  show("name", fleet.monitor);
-  drawHealth(fleet.health, [
-    fleet.health !== "ok" && `No records are being scored: ${fleet.explanation}`,
-    ...fleet.failing_receivers.map((name) => `Notifications are not reaching the ${name}. They wait in Kafka.`),
-  ]);
-  show("workers", fleet.worker_ports.map((port, index) => {
-    const url = Object.assign(new URL(location), { port });
-    return html("a", { href: url, "aria-current": url.port === location.port ? "page" : null }, `Worker ${index + 1}`);
-  }));
-
-  const figure = (name, value, detail, tone) =>
-    html("div", { class: "card" }, html("dt", {}, name), html("dd", { class: tone }, value), html("dd", {}, detail));
-  const rate = recordsPerSecond(fleet.records);
-  const tone = critical ? "critical" : open ? "warning" : "";
-  show(
-    "figures",
-    figure("Open incidents", count(open), open ? `${count(critical)} critical` : "none critical", tone),
-    figure("Keys", count(models.warming + models.ready + models.pinned), `${count(models.warming)} warming up`),
-    figure("Records a second", rate === 0 ? "0" : number(rate, 3),
-      fleet.last_record_at ? ["last one ", ago(fleet.last_record_at)] : "none read yet"),
-    figure("Records read", count(fleet.records), `${count(fleet.rejections)} rejected · ${count(fleet.lag)} waiting`),
-  );
-}
-
-function incidentLines(incident, title) {
-  return [
-    html("span", { class: "top" }, title, tag(incident.severity, incident.severity), muted(incident),
-      html("span", { class: "when" }, incident.started_at && ago(incident.started_at))),
-    html("span", { class: "finding" }, incident.finding),
-  ];
-}
-
-function drawLists(fleet, selected) {
-  const link = (key, kind, ...children) =>
-    html("a", { class: kind, href: keyLink(key), "data-key": key, "aria-current": key === selected ? "true" : null }, children);
-  const name = (label) => html("bdi", { class: "name" }, label || "(no key)");
-
-  const incidents = fleet.incidents.slice(0, rows.incidents);
-  show(
-    "incidents",
-    heading("Open incidents", incidents.length > 1 && "critical first"),
-    incidents.map((incident) =>
-      incident.key === "*" && incident.kind === "silence"
-        ? html("div", { class: `incident ${incident.severity}` }, incidentLines(incident, name("All keys")))
-        : link(incident.key, `incident ${incident.severity}`, incidentLines(incident, name(incident.label)))),
-    !incidents.length && note(search.value ? "None matches the search." : "No incident is open."),
-    more("incidents", incidents.length, fleet.matching_incidents),
-  );
-
-  const keys = fleet.keys.slice(0, rows.keys);
-  show(
-    "keys",
-    heading("Keys", keys.length > 0 && "recent peak score, limit 1"),
-    keys.map((key) => {
-      const tone = key.severity ?? "calm";
-      const peak = key.peak_score;
-      return link(key.key, "key",
-        html("span", { class: "top" }, html("i", { class: `dot ${tone}`, title: key.severity }), name(key.label),
-          key.state !== "ready" && tag(key.state), key.muted_until && tag("muted")),
-        // The limit is half way along the bar, which has room for any score.
-        bar(peak / (1 + peak), `limited ${tone}`),
-        html("span", { class: "number" }, score(peak)));
-    }),
-    !keys.length && note(search.value ? "No key matches the search." : "No key has reported yet."),
-    more("keys", keys.length, fleet.matching_keys),
-  );
-}
-
-function featureTable({ features, score: latest }) {
-  const blaming = latest > 1;
-  const ordered = blaming ? features.toSorted((a, b) => b.share - a.share) : features;
-  const row = ({ name, value, expected, share }) => {
-    const blamed = blaming && share >= 0.15;
-    const gap = value == null || expected == null ? null : value - expected;
-    return html("tr", { class: blamed ? "blamed" : null },
-      html("th", { scope: "row" }, html("bdi", {}, name)),
-      html("td", {}, blamed && gap != null && (gap > 0 ? "▲ " : "▼ "), value == null ? "missing" : number(value)),
-      html("td", {}, number(expected)),
-      html("td", { class: "wide" }, gap > 0 && "+", number(gap, 2)),
-      blaming && html("td", {}, html("span", { class: "share" }, bar(share, blamed ? "critical" : "calm"),
-        html("span", {}, `${Math.round(100 * share)}%`))));
-  };
-  return html("table", {},
-    html("thead", {}, html("tr", {}, ["Feature", "Actual", "Expected"].map((text) => html("th", {}, text)),
-      html("th", { class: "wide" }, "Difference"), blaming && html("th", {}, "Blame"))),
-    html("tbody", {}, ordered.map(row)));
-}
-
-function drawDetail(key, detail) {
-  const back = html("a", { class: "back", href: "./", "data-back": "" }, "← All keys");
-  if (!detail) {
-    const unknown = ["This worker holds no key ", html("bdi", { class: "name" }, key),
-      ". Another worker may hold it, or it may have expired."];
-    return show("detail", back, note(key == null ? "Keys appear here once they report." : unknown));
-  }
-  const fact = (name, value) => html("div", {}, html("dt", {}, name), html("dd", {}, value));
-  const width = document.getElementById("detail").clientWidth - 32;
-  show(
-    "detail",
-    back,
-    html("h2", { class: "title" }, html("bdi", {}, detail.label || "(no key)"), tag(detail.state),
-      detail.mode && tag(`mode ${detail.mode}`), muted(detail)),
-    html("div", {}, detail.incidents.map((incident) =>
-      html("div", { class: `incident ${incident.severity}` },
-        incidentLines(incident, html("span", { class: "name" }, `${incident.kind} incident`))))),
-    html("dl", { class: "facts" }, fact("Score", score(detail.score)), fact("Distance", score(detail.distance)),
-      fact("Records", count(detail.records)), fact("Last record", detail.last_time ? ago(detail.last_time) : "–")),
-    html("h3", {}, "Recent scores"),
-    detail.history.length ? chart(detail.history, Math.max(width, 260))
-      : note(detail.state === "warming" ? `Learning what is normal. Scores start after ${count(detail.warmup)} records.`
-        : "No record has been scored since this worker took the key."),
-    detail.features.length > 0 && [html("h3", {}, "Latest record"), featureTable(detail)],
-  );
-}
-
+// Resolves to null for what does not exist, and rejects with the reason where that is not known.
 async function ask(path, query) {
-  const response = await fetch(`${path}?${new URLSearchParams(query)}`, { signal: AbortSignal.timeout(PATIENCE_MS) });
-  if (response.status === 404 && path === "api/key") return null;
-  if (!response.ok) throw new Error(`HTTP ${response.status}`);
+  const response = await fetch(`api/${path}?${new URLSearchParams(query)}`, { signal: AbortSignal.timeout(PATIENCE_MS) })
+    .catch(() => Promise.reject(new Error("the monitor does not answer")));
+  if (response.status === 404) return null;
+  if (!response.ok) throw Object.assign(new Error((await response.text()).trim().slice(0, 300)), { status: response.status });
   return response.json();
 }
 
-async function refresh() {
-  clearTimeout(timer);
-  const request = ++latestRequest;
-  const began = performance.now();
+// Return a function that runs `load` now and then again and again. `load` must draw nothing once `isLatest()` is false.
+function repeating(load) {
+  let [timer, latest] = [null, 0];
+  return async function run(...given) {
+    clearTimeout(timer);
+    const [turn, began] = [++latest, performance.now()];
+    try {
+      await load(() => turn === latest, ...given);
+    } finally {
+      // A slow answer means a busy monitor, so ask less often.
+      const pause = Math.min(5 * REFRESH_MS, Math.max(REFRESH_MS, 5 * (performance.now() - began)));
+      if (turn === latest && !document.hidden) timer = setTimeout(run, pause);
+    }
+  };
+}
+
+function showHealth(health, problems) {
+  document.body.dataset.health = health;
+  update(byId("health"), tag(...HEALTH[health]));
+  update(byId("problems"), problems.filter(Boolean).map((text) => warning(text)));
+}
+
+function showSummary(fleet, log) {
+  const rejections = Object.entries(fleet.rejecting).map(([reason, count]) => `${whole(count)} for ${words(reason)}`);
+  const health = fleet.health !== "ok" ? fleet.health : rejections.length ? "rejecting" : !log.is_current ? "unsure"
+    : !fleet.partitions.length ? "standby" : fleet.records ? "ok" : "idle";
+  document.title = `${log.is_current ? (log.open_incidents ? `(${log.open_incidents}) ` : "") : "(?) "}${fleet.monitor} · outlier-monitor`;
+  update(byId("name"), fleet.monitor);
+  showHealth(health, [
+    fleet.health !== "ok" && `This worker scores no records: ${fleet.explanation}`,
+    health === "rejecting" && `This worker has rejected records, and scored none since: ${rejections.join(", ")}. Its log names the fields.`,
+    !log.is_current && (log.as_of
+      ? `The incident log has not been read since ${instant(log.as_of)}, so incidents may have opened or ended unseen. ${log.problem ?? ""}`
+      : `The incident log has not been read yet. ${log.problem ?? ""}`),
+    ...fleet.failing_receivers.map((name) => `Notifications are not reaching the ${name}. They wait in Kafka.`),
+  ]);
+  update(byId("workers"), fleet.worker_ports.map((port, index) => {
+    const url = Object.assign(new URL(location), { port });
+    return html("a", { href: url, "aria-current": url.port === location.port && "page" }, `Worker ${index + 1}`);
+  }));
+  showFigures(fleet, log);
+}
+
+const rowWith = (id) => [...document.querySelectorAll("#fleet [data-row]")].find((row) => row.dataset.id === id);
+
+// `isFresh`: the reader asked for this, so the keys need not keep the order that they have on the screen.
+const refreshLists = repeating(async (isLatest, isFresh) => {
+  const rows = rowsShown();
+  const query = (limit, kind) => [...filterQuery(), ["limit", limit], ...rowsInUse(kind).map((id) => ["keep", id])];
+  let fleet, log;
   try {
-    const fleet = await ask("api/fleet", { search: search.value.trim(), limit: Math.max(rows.incidents, rows.keys) });
-    // Until a key is chosen, the panel follows the worst one.
-    const key = chosenKey() ?? fleet.keys[0]?.key;
-    const detail = key == null ? null : await ask("api/key", { key });
-    if (request !== latestRequest) return;
-    document.body.classList.toggle("chosen", chosenKey() != null);
-    drawSummary(fleet);
-    drawLists(fleet, key);
-    drawDetail(key, detail);
+    [fleet, log] = await Promise.all([ask("fleet", query(rows.keys, "key")), ask("incidents", query(Math.max(rows.open, rows.past), "incident"))]);
   } catch (error) {
-    if (request !== latestRequest) return;
-    drawHealth("lost", [`The monitor does not answer, so what you see is out of date (${error.message}).`]);
+    if (!isLatest()) return;
+    document.title = document.title.replace(/^(\(\S+\) )?/, "(?) ");
+    const since = answeredAt ? `What you see is from ${instant(answeredAt)}` : "Nothing is known";
+    return showHealth(error.status === 400 ? "unsure" : "lost", [`${since}: ${error.message}.`]);
   }
-  // A slow answer means a busy monitor, so ask less often.
-  const pause = Math.min(PATIENCE_MS, Math.max(REFRESH_MS, 20 * (performance.now() - began)));
-  if (!document.hidden) timer = setTimeout(refresh, pause);
+  if (!isLatest()) return;
+  [answeredAt, clockShift] = [fleet.now, Date.parse(fleet.now) - Date.now()];
+  // With nothing chosen, the panel opens on the worst there is, and stays there.
+  const [worst, first] = [log.open.incidents[0], fleet.keys[0]];
+  if (!panel.choice && (worst || first)) {
+    remember({ shown: worst ? ["incident", worst.id] : ["key", first.key] });
+    followAddress();
+  }
+  const focused = document.activeElement?.closest("#fleet [data-row]");
+  showSummary(fleet, log);
+  showFilters(log.labels);
+  showIncidents(log);
+  showKeys(fleet, !isFresh);
+  // An incident that ends moves to the other list.
+  if (focused && !focused.isConnected) rowWith(focused.dataset.id)?.focus({ preventScroll: true });
+});
+
+// What the panel last got. It stays, marked as old, when the monitor stops answering.
+let known = {};
+
+const refreshPanel = repeating(async (isLatest) => {
+  if (!panel.choice) return showNotice("Keys and incidents appear here.");
+  const [kind, name] = panel.choice;
+  const askKey = (key) => ask("key", { key }).then((key) => ({ key, problem: null }), ({ message }) => ({ key: null, problem: message }));
+  function draw(news) {
+    if (!isLatest()) return;
+    known = { ...known, ...news };
+    panel.redraw = () => (kind === "key" ? showKey(known.key, known.problem, known.log) : showIncident(known.incident, known.key, known.log));
+    byId("detail").classList.remove("stale");
+    panel.redraw();
+  }
+  function fail({ message }) {
+    if (!isLatest()) return;
+    if (known.log) byId("detail").classList.add("stale");
+    else showNotice(`This cannot be shown: ${message}.`);
+  }
+  const questions = kind === "key"
+    ? [askKey(name), ask("incidents", { key: name, limit: 10 })]
+    : [ask("incident", { id: name }), ask("incidents", { limit: 0 })];
+  const [answer, log] = (await Promise.all(questions).catch(fail)) ?? [];
+  if (!log || !isLatest()) return;
+  if (kind === "key") return draw({ ...answer, log });
+  if (!answer) return showNotice("The incident log has no incident with this id. It may be another monitor's, or older than the log keeps.");
+  draw({ incident: answer, log });
+  if (answer.status === "firing" && answer.key !== "*") draw(await askKey(answer.key));
+});
+
+function followAddress() {
+  const choice = choiceInAddress() ?? history.state?.shown ?? null;
+  document.body.classList.toggle("chosen", Boolean(choiceInAddress()));
+  if (String(choice) !== String(panel.choice)) {
+    [panel.choice, known] = [choice, {}];
+    byId("detail").classList.remove("stale");
+    byId("detail").scrollTop = 0;
+    showNotice("Loading…");
+    for (const row of document.querySelectorAll("[data-row]")) row.ariaCurrent = row.dataset.id === choice?.join(" ") ? "true" : null;
+  }
+  byId("back").href = addressOf(null);
+  refreshPanel();
+}
+
+// Return to the row that was chosen, at the height on the screen that it had.
+async function restorePlace() {
+  const { focus, top, scroll = 0 } = history.state ?? {};
+  document.activeElement?.closest("#filters") && document.activeElement.blur();
+  followAddress();
+  await refreshLists(true);
+  const row = rowWith(focus);
+  if (row?.offsetParent) {
+    scrollBy(0, row.getBoundingClientRect().top - top);
+    row.focus({ preventScroll: true });
+  } else scrollTo(0, scroll);
+  remember({ order: null });
+}
+
+function go(anchor) {
+  const order = [...byId("keys").querySelectorAll("[data-id]")].map((row) => row.dataset.id);
+  const place = { focus: anchor.dataset.id, top: anchor.getBoundingClientRect().top, scroll: scrollY, order };
+  const { rows, before } = history.state ?? {};
+  // On a phone the panel hides the lists, and the link back to them is to act as Back does.
+  if (anchor.id === "back") {
+    history.pushState({ rows, ...before }, "", anchor.href);
+    return restorePlace();
+  }
+  remember(place);
+  history.pushState({ rows, before: anchor.closest("#fleet") ? place : before }, "", anchor.href);
+  followAddress();
+  if (byId("fleet").offsetParent) return;
+  scrollTo(0, 0);
+  byId("detail").focus({ preventScroll: true });
 }
 
 document.addEventListener("click", (event) => {
-  const target = event.target.closest("[data-key], [data-back], [data-more]");
-  if (!target || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  event.preventDefault();
-  const list = target.dataset.more;
-  if (list) rows[list] = Math.min(MAX_ROWS, rows[list] * 4);
-  else history.pushState(null, "", target.href);
-  refresh().then(() => list || document.getElementById("detail").scrollIntoView({ block: "nearest" }));
+  const [anchor, list] = [event.target.closest("main a"), event.target.dataset.more];
+  if (list) {
+    remember({ rows: { ...rowsShown(), [list]: Math.min(MAX_ROWS, 4 * rowsShown()[list]) } });
+    refreshLists();
+  } else if (anchor && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
+    event.preventDefault();
+    go(anchor);
+  }
 });
-search.addEventListener("input", refresh);
-document.addEventListener("visibilitychange", refresh);
-window.addEventListener("popstate", refresh);
-refresh();
+byId("filters").addEventListener("input", () => {
+  storeFilters();
+  refreshLists(true);
+});
+document.addEventListener("visibilitychange", () => document.hidden || (refreshLists(), refreshPanel()));
+addEventListener("popstate", restorePlace);
+setInterval(() => document.querySelectorAll("time").forEach((time) => update(time, ageOf(time.dateTime))), 1000);
+history.scrollRestoration = "manual";
+restorePlace();

@@ -46,6 +46,9 @@ class Remote:
                 f"there is no topic {self._topics.commands}: {settings.name} has never run here"
             )
 
+    def close(self) -> None:
+        self._admin.close()
+
     def order(self, verb: Verb, keys: list[str] | None = None, **details: Any) -> Answer:
         return self._ask([self._command(verb, keys=keys, **details)])
 

@@ -215,6 +215,9 @@ class Task:
         if command.verb == "reset route":
             self.record.is_spread, self.must_stop = False, True
             effect.rows.append({"dropped": 0})
+        elif command.verb == "status":
+            held = (key for key in command.keys or () if key in self.pipeline.keys)
+            effect.rows += filter(None, map(self._context.observer.key_status, held))
         elif command.verb != "checkpoint":
             effect = apply_command(command, self.pipeline, self._belongs_here, now)
         self._raise(effect.alerts)
