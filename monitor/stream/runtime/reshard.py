@@ -153,7 +153,13 @@ class Reshard:
         inputs = self._inputs(admin, first.route.partitions)
         waiting = self._repartition_offsets(admin) if route.is_merged else {}
         applied = {name: until for record in old.values() for name, until in record.commands.items()}
-        fresh = replace(first, allows_direct=settings.allows_direct)
+        fresh = PartitionRecord(
+            *(first.shape, first.topic, first.topic_id, first.key_source, route),
+            allows_direct=settings.allows_direct,
+            history_until=first.history_until,
+            topic_heartbeat=first.topic_heartbeat,
+            last_outage=first.last_outage,
+        )
         return [
             replace(
                 old.get(partition, fresh),
