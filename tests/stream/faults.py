@@ -157,9 +157,10 @@ class Storm:
         self._kill(worker)
 
     def _broker(self, _):
-        # A single node that is killed keeps what it acknowledged, since the page cache outlives it.
+        # Not `kill -9`. A single Kafka 4.3.1 node that starts after one may record transactions as complete
+        # without writing their markers, and then no read_committed reader gets past them.
         with self.broker_lock:
-            self.broker.stop(cleanly=self.random.random() < 0.5)
+            self.broker.stop(cleanly=True)
             self.broker.start()
 
     def _kill_all(self):
@@ -264,16 +265,16 @@ class Storm:
                     result = pipeline.process(batch)
                     scores.setdefault(key, []).extend(json_lines(score_table(result, "kafka")))
                     for alert in result.scores.alerts:
-                        alerts.setdefault(key, []).append(encode_alert(replace(alert, topic=self.rig.topic)))
+                        alerts.setdefault(key, []).append(
+                            encode_alert(replace(alert, topic=self.rig.topic), log=settings.topics.incidents)
+                        )
             snapshots, starts = {key: pipeline.snapshot(key) for key in pipeline.keys}, stop
         return scores, alerts
 
 
 def survive(folder, plans, seed):
     """Run one monitor for each list of faults, check its output, and return the counts."""
-    # A killed worker's open transaction is otherwise looked for only every ten seconds.
-    prompt = {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000}
-    with Broker(folder / "kafka", properties=prompt) as broker, ThreadPoolExecutor(len(plans)) as pool:
+    with Broker(folder / "kafka") as broker, ThreadPoolExecutor(len(plans)) as pool:
         storms = [Storm(folder, broker, f"{seed} {number}", number % 2) for number in range(len(plans))]
         list(pool.map(Storm.run, storms, plans))
         return sum((storm.check() for storm in storms), Counter())

@@ -132,8 +132,9 @@ class Session:
 
     def _follow_positions(self) -> None:
         """Make the reader read what the tasks and replays want now, and nothing else."""
-        readers: dict[TopicPartition, Task | Replay] = {it.tp: it for it in self.takeovers.replays.values()}
-        positions = {it.tp: it.position for it in self.takeovers.replays.values()}
+        replays = [replay for replay in self.takeovers.replays.values() if not replay.is_done]
+        readers: dict[TopicPartition, Task | Replay] = {replay.tp: replay for replay in replays}
+        positions = {replay.tp: replay.position for replay in replays}
         for task in self.tasks.values():
             positions |= (own := task.positions)
             readers |= dict.fromkeys(own, task)

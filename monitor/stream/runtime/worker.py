@@ -15,6 +15,11 @@ from monitor.stream.runtime.session import Session
 
 log = logging.getLogger(__name__)
 
+_STUCK_SECONDS = 60
+_STUCK = (
+    ", which waits for an open transaction. `kafka-transactions.sh find-hanging` lists those that never end"
+)
+
 
 class Worker:
     def __init__(self, context: WorkerContext) -> None:
@@ -86,7 +91,10 @@ class Worker:
         if session:
             takeovers, reshard = session.takeovers, session.router.reshard
             steps = [
-                (step.moved_at, f"restoring partition {partition}")
+                (
+                    step.moved_at,
+                    f"restoring partition {partition}{_STUCK * (now - step.moved_at > _STUCK_SECONDS)}",
+                )
                 for partition, step in (takeovers.restores | takeovers.replays).items()
                 if step.tp not in session.held_up
             ]
