@@ -54,6 +54,10 @@ def main() -> None:
             sys.stdout.flush()
     except MonitorError as error:
         sys.exit(f"error: {error}")
+    except MemoryError:
+        sys.exit(
+            "error: out of memory. Set keys.memory lower, use fewer modes or features, or split the input"
+        )
     except OSError as error:  # such as a full disk, under standard output or a temporary file
         # What is still buffered would fail again at the exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -20,6 +20,7 @@ from monitor.export.registry import StatusRegistry
 from monitor.export.server import serve
 from monitor.stream.client.connect import connect
 from monitor.stream.incidents.indexer import Indexer
+from monitor.pipeline.budget import MemoryBudget
 from monitor.stream.runtime.context import open_context
 from monitor.stream.runtime.worker import Worker
 
@@ -38,7 +39,7 @@ def serve_monitor(
         if registry is None:
             registry = StatusRegistry(settings.name, settings.http)
             log.info("Serving %s", stack.enter_context(serve(registry, settings.http, number, workers)))
-        worker = Worker(open_context(settings, registry))
+        worker = Worker(open_context(settings, registry, MemoryBudget(settings.keys.memory, workers)))
         stack.enter_context(notifying(settings, registry))
         stack.enter_context(Indexer(settings, connect(settings.kafka), lambda: 0 in registry.shares))
         stack.enter_context(page_sources(settings, registry))

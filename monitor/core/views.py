@@ -118,6 +118,8 @@ class Vitals:
     records_lost: int = 0
     """Deleted by retention before they were read."""
     keys_expired: int = 0
+    key_memory: int = 0
+    key_memory_limit: int = 0
 
 
 class Observer(Protocol):

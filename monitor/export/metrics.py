@@ -56,6 +56,10 @@ class StatusCollector(Collector):
         yield self._counter("state_written_bytes", "Snapshot bytes written.", vitals.state_bytes_written)
         yield self._counter("lost_records", "Records that retention deleted unread.", vitals.records_lost)
         yield self._counter("expired_keys", "Keys forgotten for being idle.", vitals.keys_expired)
+        yield self._gauge(
+            "key_memory_bytes", "Memory that the keys take or were promised.", vitals.key_memory
+        )
+        yield self._gauge("key_memory_limit_bytes", "The limit of keys.memory.", vitals.key_memory_limit)
         receivers = list(registry.deliveries.items())
         sent = [([name], deliveries.sent) for name, deliveries in receivers]
         failures = [([name], deliveries.failures) for name, deliveries in receivers]

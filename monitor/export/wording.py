@@ -44,6 +44,8 @@ def blamed(alert: Alert) -> list[Blame]:
 def _symptom(alert: Alert) -> str:
     if alert.reason.startswith(UNSCORED):
         return f"no record is scored: {alert.reason.removeprefix(UNSCORED).replace('_', ' ')}"
+    if alert.reason == "too_many_keys":
+        return "new keys are refused: keys.memory or keys.max is reached"
     if alert.kind == "silence":
         return "no records on the whole topic" if is_whole_topic(alert) else "stopped reporting"
     if not alert.features:

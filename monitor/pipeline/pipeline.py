@@ -23,6 +23,9 @@ from monitor.pipeline.maintenance import KEPT_FOR, MOST_WINDOWS, Maintenance, Wi
 from monitor.pipeline.registry import KeyRegistry, KeySettings
 from monitor.pipeline.results import joined_results
 from monitor.pipeline.shape import most_modes, shape_of
+from monitor.pipeline.budget import MemoryBudget
+from monitor.pipeline.registry import ESTABLISHED_RECORDS, KeyRegistry, KeySettings
+from monitor.pipeline.shape import most_modes, shape_of, usual_modes
 from monitor.pipeline.silence import Heartbeats
 from monitor.pipeline.unscored import UnscoredKeys
 from monitor.records.rows import RowBuilder
@@ -32,7 +35,7 @@ from monitor.state.incidents import StoredVerdict
 from monitor.state.schema import Controls, KeySnapshot
 
 _DEFAULT_KEYS = KeySettings()
-_TRANSIENT_RECORDS, _TRANSIENT_SECONDS = 3, 60
+_TRANSIENT_SECONDS = 60
 _ROOM_FOR_ROWS = 512 << 10
 _MOST_VERDICTS = 64
 """More than the detector applies, so that taking one back brings back an older one."""
@@ -49,6 +52,7 @@ class Pipeline:
         keys: KeySettings = _DEFAULT_KEYS,
         baseline: Mapping[str, DetectorState] | None = None,
         keeps_log: bool = False,
+        budget: MemoryBudget | None = None,
     ) -> None:
         """A key that appears for the first time starts from its model in `baseline`."""
         self.name, self.records, self.detector = name, records, detector
@@ -56,7 +60,9 @@ class Pipeline:
         self._rows = RowBuilder(records)
         self.features = self._rows.features
         self._engine = Engine(detector, self.features, name)
-        self._registry = KeyRegistry(keys, self._engine.memory_of_new_key)
+        self._registry = KeyRegistry(
+            keys, budget, self._engine, usual_modes(records), self._rows.bytes_per_key
+        )
         self._heartbeats = Heartbeats(keys, name, self._registry.slots)
         self._unscored = UnscoredKeys(keys, records, name, self._registry.slots)
         self._controls: defaultdict[str, Controls] = defaultdict(Controls)
@@ -78,7 +84,7 @@ class Pipeline:
         return result
 
     def _process(self, batch: Batch, new_labels: dict[str, Labels], now: int | None) -> Result:
-        slots, newcomers = self._registry.admit(batch)
+        slots, newcomers, admitted = self._registry.admit(batch)
         for key in new_labels.keys() & self.keys:
             self._labels.change(key, new_labels[key], self._incidents_of(key))
         for key in {*new_labels, *newcomers} & self.keys if self.records.groups else ():
@@ -97,7 +103,7 @@ class Pipeline:
                 back_from_silence + self._unscored.note(result, now)
             )
         result.bad_readings = bad_readings
-        result.admitted = newcomers
+        result.admitted = admitted
         return result
 
     def _join_groups(self, key: str) -> None:
@@ -172,8 +178,8 @@ class Pipeline:
     def expired(self, now: int) -> list[str]:
         """Return the keys to forget. When there is no room, those that came only briefly are among them."""
         idle = self._heartbeats.idle(now, self._expire_after)
-        if not self._registry.room:
-            idle += self._heartbeats.idle(now, _TRANSIENT_SECONDS, fewer_than=_TRANSIENT_RECORDS)
+        if not self._registry.has_room:
+            idle += self._heartbeats.idle(now, _TRANSIENT_SECONDS, fewer_than=ESTABLISHED_RECORDS)
         details = {key: self._engine.describe(key) for key in idle}
         return [key for key, it in details.items() if not (it and (it.incidents or it.state == "pinned"))]
 
@@ -231,12 +237,12 @@ class Pipeline:
         return self._labels.shown_on(self._engine.relearn(key, now))
 
     def import_model(self, key: str, model: DetectorState, now: int) -> list[Alert]:
-        if key not in self.keys and not self._registry.room:
-            raise MonitorError("there are as many keys as keys.max allows")
+        if key not in self.keys and not self._registry.has_room:
+            raise MonitorError("keys.max or keys.memory leaves no room for it")
         before = self._engine.dump(key) if key in self._engine else None
         alerts = self._labels.shown_on(self._engine.adopt(key, model, now, "imported"))
         if key not in self.keys:
-            self._registry.slots.add(key)
+            self._registry.add(key)
             self._join_groups(key)
         self._controls[key].undo = before
         return alerts
@@ -256,7 +262,7 @@ class Pipeline:
         self._rows.forget(key)
         self.journal.forget(key)
         self._set_windows(key, [])
-        self._registry.slots.remove(key)
+        self._registry.remove(key)
         self._controls.pop(key, None)
         return alerts
 
@@ -280,11 +286,12 @@ class Pipeline:
             *self._labels.dump(key),
             unscored=self._unscored.dump(key),
             incidents=self.journal.dump(key) if self._keeps_log else None,
+            young_records=self._registry.young.get(key, 0),
         )
 
     def restore(self, key: str, snapshot: KeySnapshot) -> None:
         """Add a key, whole or not at all. No limit applies, so lowering one loses no model."""
-        self._registry.slots.add(key)
+        self._registry.add(key, snapshot.young_records)
         try:
             if snapshot.detector:
                 self._engine.load(key, snapshot.detector)

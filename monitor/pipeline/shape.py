@@ -4,6 +4,8 @@ from monitor.core.types import MAX_MODES
 from monitor.records.settings import RecordsSettings
 from monitor.state.schema import Shape
 
+_FIELD_MODES = 4
+
 
 def shape_of(records: RecordsSettings, method: str) -> Shape:
     columns, configured = tuple(records.formulas()), records.features or ()
@@ -21,3 +23,8 @@ def most_modes(records: RecordsSettings) -> int:
     if not (mode := records.mode):
         return 1
     return len(mode.bins) + 1 if mode.bins else {"hour": 24, "weekday": 7}.get(mode.time or "", MAX_MODES)
+
+
+def usual_modes(records: RecordsSettings) -> int:
+    """Return how many modes to keep room for. A field seldom has all the values that it may."""
+    return _FIELD_MODES if records.mode_field else most_modes(records)

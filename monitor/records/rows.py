@@ -3,6 +3,7 @@
 The result depends on a key's own records alone: not on batches, other keys, or a dump and load in between.
 """
 
+import math
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
@@ -55,6 +56,10 @@ class RowBuilder:
     def assign(self, key: str, groups: GroupNumbers) -> None:
         """Give a key the settings of these groups, from its next row on."""
         self._groups_of[key] = tuple(at for at in groups if self._settings.groups[at].records)
+
+    @property
+    def bytes_per_key(self) -> int:
+        return sum(stack.itemsize * math.prod(stack.shape[1:]) for stack in self._memory.stacks.values())
 
     def build(self, batch: Batch) -> Batch:
         """Return the rows for the detector. The given batch is used up."""

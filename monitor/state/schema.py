@@ -63,6 +63,8 @@ class KeySnapshot(msgspec.Struct, omit_defaults=True, tag="key"):
     """By id, those of open incidents, if the key's have changed since."""
     unscored: dict[str, int] = {}
     """The rhythm of the key's scored rows, and its records since the last."""
+    young_records: int = 0
+    """How many records it has had, until it is established."""
     epoch: int = 0
     offset: int = 0
     """In a state topic: the key has seen all records before this one, if `epoch` is still its partition's."""
@@ -109,6 +111,8 @@ class PartitionRecord(msgspec.Struct, omit_defaults=True, tag="partition"):
     committed_at: int = 0
     history_until: int = 0
     """The time of the monitor's first start, until all before it has been read."""
+    refusing_since: int = 0
+    """When the alert about refused keys fired, if it is open."""
     topic_heartbeat: dict[str, int] = {}
     last_outage: tuple[int, int] = (0, 0)
     """How long the whole topic was last silent, and when it came back."""

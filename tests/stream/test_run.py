@@ -78,6 +78,23 @@ def test_each_partition_has_its_own_cap_on_keys(make_rig):
     assert [letter["reason"] for letter in rig.read("dead-letters")] == ["too_many_keys"]
 
 
+def test_a_full_worker_says_so_once_and_keeps_scoring_its_keys(make_rig, monkeypatch):
+    rig = make_rig(keys={"memory": "1MiB"})
+    rig.send(readings(KEYS, 60))
+    for wave in range(2):
+        rig.send(readings([f"stray-{wave}-{number}" for number in range(500)], 1))
+        rig.send(readings(KEYS, 1, first=60 + wave))
+        rig.catch_up()
+    assert [row["status"] for row in rig.read("scores")[-6:]] == ["scored"] * 6
+    assert "keys.memory" in rig.read("dead-letters")[0]["detail"]
+
+    monkeypatch.setattr("monitor.stream.runtime.refusals._CALM", 0)
+    with rig.running():
+        rig.wait(lambda: rig.read("alerts")[-1]["status"] == "resolved")
+    fired, resolved = (alert for alert in rig.read("alerts") if alert["key"] == "*")
+    assert (fired["reason"], resolved["id"]) == ("too_many_keys", fired["id"])
+
+
 def test_a_half_built_row_closes_when_nothing_more_comes(make_rig):
     rig = make_rig(records={"tag": {"name": "sensor"}, "assemble": {"window": "1s"}})
     rig.send({"machine": "k", "ts": START, "sensor": name, "value": 1} for name in "ab")

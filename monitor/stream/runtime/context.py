@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from monitor.config.settings import Settings
 from monitor.core.errors import MonitorError
 from monitor.core.views import Observer
+from monitor.pipeline.budget import MemoryBudget
 from monitor.pipeline.pipeline import Pipeline
 from monitor.state.archive import read_archive
 from monitor.state.schema import Archive
@@ -33,10 +34,11 @@ class WorkerContext:
     rejection_log: RejectionLog
     features: FeatureChoice
     baseline: Archive | None
+    budget: MemoryBudget
     transactional_id: str
 
 
-def open_context(settings: Settings, observer: Observer) -> WorkerContext:
+def open_context(settings: Settings, observer: Observer, budget: MemoryBudget) -> WorkerContext:
     """Reach Kafka, prepare the topics and join the group."""
     baseline = read_archive(settings.state.baseline) if settings.state.baseline else None
     client = connect(settings.kafka)
@@ -57,6 +59,7 @@ def open_context(settings: Settings, observer: Observer) -> WorkerContext:
         RejectionLog(layout.topics),
         FeatureChoice(settings, baseline.shape if baseline else None, client, poller),
         baseline,
+        budget,
         # The group fences zombies, so the id only has to be unique.
         transactional_id=f"{name}.{uuid.uuid4().hex}",
     )

@@ -199,7 +199,8 @@ class Session:
                 lag |= {tp: max(0, end_offsets.ends[tp] - at) for tp, at in task.positions.items()}
                 with self._observer.lock:
                     task.check_clock(end_offsets)
-        self._observer.vitals.lag = lag
+        vitals, budget = self._observer.vitals, self._context.budget
+        vitals.lag, vitals.key_memory, vitals.key_memory_limit = lag, budget.used, budget.limit
 
     def _apply_commands(self, now: int) -> None:
         self._commands = {name: it for name, it in self._commands.items() if it.expires_at > now}

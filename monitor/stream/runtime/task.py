@@ -26,6 +26,7 @@ from monitor.stream.runtime.forwarder import Forwarder
 from monitor.stream.runtime.outbox import Outbox
 from monitor.stream.runtime.poller import EndOffsets
 from monitor.stream.runtime.recovery import RestoredState
+from monitor.stream.runtime.refusals import Refusals
 from monitor.stream.runtime.repartition import home_of
 from monitor.stream.runtime.schedule import SnapshotSchedule, Workload
 from monitor.stream.runtime.source import Source
@@ -57,6 +58,7 @@ class Task:
         self._settings, self._group_offsets = restored.settings.scoring, restored.group_offsets
         self._source = Source(pipeline.records, self._topics)
         self._watermarks = WatermarkTracker(context.settings, pipeline, record)
+        self._refusals = Refusals(pipeline.name, self.partition, record.refusing_since, time.time_ns())
         longest_age = context.layout.longest_replay(record.route.is_merged) * (record.phase == "running")
         self.schedule = SnapshotSchedule(workload, pipeline.keys, longest_age, restored.snapshot_size)
         for key, offset in restored.behind.items():
@@ -122,6 +124,7 @@ class Task:
             outbox.add([(self._topics.dead_letters, None, None, letter) for letter in letters])
             self._context.rejection_log.note_rejections(batch.rejections)
         self.schedule.note_events(result.admitted)
+        self._raise(self._refusals.note(result, time.time_ns()))
         self._raise(result.scores.alerts)
         if (topic := self._topics.scores) and len(batch):
             keys = [*(key.encode() for key in batch.keys), b""]
@@ -180,9 +183,12 @@ class Task:
     def check_clock(self, end_offsets: EndOffsets) -> None:
         """Do what depends on the clock: close idle rows, judge silence, and let keys expire."""
         pipeline, whole_topic = self.pipeline, self._watermarks.note(end_offsets)
+        self._raise(self._refusals.judge(end_offsets.at))
+        still_open = self._refusals.open_alerts()
         if self.partition == 0:
             self._raise(whole_topic)
-            pipeline.show_topic_alerts(list(self._watermarks.topic.alerts.values()))
+            still_open += self._watermarks.topic.alerts.values()
+        pipeline.show_topic_alerts(still_open)
         topic = self._topics.repartition if self.record.route.is_merged else self._topics.input
         if watermark := self._watermarks.watermark(
             (topic, self.partition), self.record.offset(self.partition)
@@ -287,7 +293,8 @@ class Task:
             size += len(data := seal(snapshot))
             yield topic, self.partition, KEY_PREFIX + key.encode(), data
         if keys:
-            self.schedule.snapshot_size = size // len(keys)
+            # It falls slowly, so that a few young keys do not make a large transaction look small.
+            self.schedule.snapshot_size = max(size // len(keys), self.schedule.snapshot_size * 99 // 100)
         yield topic, self.partition, PARTITION_KEY, seal(record)
 
     def _current_record(self, committed_at: int) -> PartitionRecord:
@@ -302,6 +309,7 @@ class Task:
             replay_from=replay_from,
             settings=b"" if replay_from is None else self._settings,
             committed_at=committed_at,
+            refusing_since=self._refusals.since,
             topic_heartbeat=self._watermarks.topic.dump(WHOLE_TOPIC),
             last_outage=self._watermarks.last_outage,
             open_incidents=self.pipeline.journal.dump_others(),

@@ -33,7 +33,7 @@ class Worker:
     def run(self, stop: threading.Event) -> None:
         while self._run_until_growth(stop):
             log.info("%s has more partitions now.", self._context.layout.topics.input)
-            self._context = open_context(self._context.settings, self._context.observer)
+            self._context = open_context(self._context.settings, self._context.observer, self._context.budget)
             self._session, self._started_at = None, time.monotonic()
 
     def _run_until_growth(self, stop: threading.Event) -> bool:
