@@ -14,6 +14,7 @@ groups:
             {{- $id := $labels.incident -}}
             {{ if eq $labels.key "" "*" }}{{ $labels.monitor }}{{ else }}{{ $labels.key }}{{ end }}:
             {{ if eq $labels.kind "sensor" }}sensor {{ $labels.sensor }} is faulty
+            {{- else if and (eq $labels.key "*") (eq $labels.severity "warning") }}new keys are refused
             {{- else if and (eq $labels.kind "silence") (eq $labels.key "*") }}no records on the whole topic
             {{- else if eq $labels.kind "silence" }}stopped reporting, or no record can be scored
             {{- else }}

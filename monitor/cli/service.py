@@ -18,9 +18,9 @@ from monitor.config.settings import Settings, load_settings
 from monitor.core.errors import MonitorError
 from monitor.export.registry import StatusRegistry
 from monitor.export.server import serve
+from monitor.pipeline.budget import MemoryBudget
 from monitor.stream.client.connect import connect
 from monitor.stream.incidents.indexer import Indexer
-from monitor.pipeline.budget import MemoryBudget
 from monitor.stream.runtime.context import open_context
 from monitor.stream.runtime.worker import Worker
 

@@ -16,17 +16,16 @@ from monitor.core.types import NO_TIME, Alert, Batch, Labels, Result
 from monitor.core.views import KeyDetail, Overview, Sample
 from monitor.detect.engine import Engine
 from monitor.detect.settings import DetectorSettings
+from monitor.pipeline.budget import MemoryBudget
 from monitor.pipeline.evidence import latest_records
 from monitor.pipeline.journal import Journal
 from monitor.pipeline.labels import KeyLabels
 from monitor.pipeline.maintenance import KEPT_FOR, MOST_WINDOWS, Maintenance, Window
-from monitor.pipeline.registry import KeyRegistry, KeySettings
-from monitor.pipeline.results import joined_results
-from monitor.pipeline.shape import most_modes, shape_of
-from monitor.pipeline.budget import MemoryBudget
 from monitor.pipeline.registry import ESTABLISHED_RECORDS, KeyRegistry, KeySettings
+from monitor.pipeline.results import joined_results
 from monitor.pipeline.shape import most_modes, shape_of, usual_modes
 from monitor.pipeline.silence import Heartbeats
+from monitor.pipeline.traces import LEAD_IN
 from monitor.pipeline.unscored import UnscoredKeys
 from monitor.records.rows import RowBuilder
 from monitor.records.settings import RecordsSettings
@@ -60,9 +59,8 @@ class Pipeline:
         self._rows = RowBuilder(records)
         self.features = self._rows.features
         self._engine = Engine(detector, self.features, name)
-        self._registry = KeyRegistry(
-            keys, budget, self._engine, usual_modes(records), self._rows.bytes_per_key
-        )
+        bytes_per_key = self._rows.bytes_per_key + keeps_log * 8 * LEAD_IN * (len(self.features) + 3)
+        self._registry = KeyRegistry(keys, budget, self._engine, usual_modes(records), bytes_per_key)
         self._heartbeats = Heartbeats(keys, name, self._registry.slots)
         self._unscored = UnscoredKeys(keys, records, name, self._registry.slots)
         self._controls: defaultdict[str, Controls] = defaultdict(Controls)

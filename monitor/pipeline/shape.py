@@ -19,12 +19,13 @@ def with_stored_features(records: RecordsSettings, stored: Shape) -> RecordsSett
     return records.with_features(features) if is_open else records
 
 
-def most_modes(records: RecordsSettings) -> int:
-    if not (mode := records.mode):
-        return 1
-    return len(mode.bins) + 1 if mode.bins else {"hour": 24, "weekday": 7}.get(mode.time or "", MAX_MODES)
+def most_modes(records: RecordsSettings, of_a_field: int = MAX_MODES) -> int:
+    modes = [records.mode, *(group.records.mode for group in records.groups if group.records)]
+    by_time = {"hour": 24, "weekday": 7}
+    counts = (len(it.bins) + 1 if it.bins else by_time.get(it.time or "", of_a_field) for it in modes if it)
+    return max(counts, default=1)
 
 
 def usual_modes(records: RecordsSettings) -> int:
     """Return how many modes to keep room for. A field seldom has all the values that it may."""
-    return _FIELD_MODES if records.mode_field else most_modes(records)
+    return most_modes(records, _FIELD_MODES)

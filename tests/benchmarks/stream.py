@@ -1,8 +1,7 @@
 """`run` on a real broker, with the default detector and guarantees.
 
-`python -m tests.benchmarks.stream PART...` picks among speed, merged, latency, narrow, wide, restore, workers
-and flood.
-The part `soak` takes 30 minutes, and runs only when named.
+`python -m tests.benchmarks.stream PART...` picks among the parts that `main` lists. The part `soak` takes
+30 minutes, and runs only when named.
 """
 
 import json
@@ -238,7 +237,7 @@ def loaded(bootstrap, keys, features, rate, seconds, faults_per_second):
             row = (
                 f"| {client} | {len(waits)} | {median:.2f} s | {tail:.2f} s "
                 f"| {(cpu_seconds(process) - before) / seconds:.0%} | {megabytes(process, 'VmHWM'):,.0f} MB "
-                f"| {metric(process, 'state_written_bytes_total') / seconds / 1e6:.1f} MB/s |"
+                f"| {metric(process, 'state_written_bytes_total') / seconds / 1e6:.2f} MB/s |"
             )
             assert not metric(process, "commit_failures_total")
             process.kill()
@@ -326,6 +325,19 @@ def flood(bootstrap):
         wait_for(lambda: metric(process, "score_count") == scored + 100)
 
 
+def scattered_flood(bootstrap):
+    plant = Plant(30_000, 50, pool=101)
+    print("| 30,000 one-off keys of 50 features, on 48 partitions | Models | Peak memory |\n|---|---|---|")
+    with rigged(bootstrap, plant, partitions=48) as rig:
+        rig.configure(keys={"memory": "1GiB"})
+        plant.fill(rig, len(plant.keys))
+        for run in ("First run", "Restart"):
+            process = ready(rig)
+            wait_for(rig.is_caught_up, 600)
+            print(f"| {run} | {metric(process, 'models'):,.0f} | {megabytes(process, 'VmHWM'):,.0f} MB |")
+            stop(process)
+
+
 def soak(bootstrap):
     plant = Plant(1000, 8)
     print("| Minutes at 10,000 records/s | Memory |\n|---|---|")
@@ -345,9 +357,7 @@ def main():
         narrow,
         wide,
         restore,
-        workers,
-        flood,
-    ]
+        workers, flood, scattered_flood]
     with ExitStack() as stack:
         if not (bootstrap := os.environ.get("KAFKA_BOOTSTRAP")):
             bootstrap = stack.enter_context(

@@ -106,7 +106,13 @@ class Takeovers:
         if not records:
             return None
         pipeline = Pipeline(
-            settings.name, records, settings.detector, settings.keys, self._baseline, keeps_log=True, budget=context.budget
+            settings.name,
+            records,
+            settings.detector,
+            settings.keys,
+            self._baseline,
+            keeps_log=True,
+            budget=context.budget,
         )
         require_room(context.layout, pipeline.largest_snapshot)
         if context.baseline and settings.state.baseline:
