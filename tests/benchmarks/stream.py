@@ -357,7 +357,10 @@ def main():
         narrow,
         wide,
         restore,
-        workers, flood, scattered_flood]
+        workers,
+        flood,
+        scattered_flood,
+    ]
     with ExitStack() as stack:
         if not (bootstrap := os.environ.get("KAFKA_BOOTSTRAP")):
             bootstrap = stack.enter_context(

@@ -4,6 +4,7 @@ from contextlib import closing
 from monitor.stream.client.connect import connect
 from monitor.stream.client.group import Group
 from monitor.stream.settings import KafkaSettings
+from tests.support.broker import Broker
 from tests.support.rig import readings, wait_for
 
 
@@ -33,3 +34,10 @@ def test_a_join_that_ends_between_two_polls_does_not_leave_kafka_python_rebalanc
             # A busy worker keeps the thread from polling while that join ends.
             time.sleep(2)
             wait_for(leader.poll, 15)
+
+
+def test_the_first_group_of_a_new_cluster_starts(java, make_rig, tmp_path):
+    with Broker(tmp_path / "kafka") as broker:
+        rig = make_rig(on=broker.bootstrap)
+        with rig.running() as status:
+            rig.wait(lambda: status.vitals.commits)

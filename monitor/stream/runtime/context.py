@@ -13,7 +13,7 @@ from monitor.state.archive import read_archive
 from monitor.state.schema import Archive
 from monitor.stream.client.connect import connect, first_contact, reaching
 from monitor.stream.client.group import Group
-from monitor.stream.client.port import CALL_SECONDS, Admin, Client
+from monitor.stream.client.port import CALL_SECONDS, Admin, Client, KafkaTrouble
 from monitor.stream.client.watchdog import within
 from monitor.stream.runtime.features import FeatureChoice
 from monitor.stream.runtime.poller import AdminPoller
@@ -68,7 +68,14 @@ def open_context(settings: Settings, observer: Observer, budget: MemoryBudget) -
 def _require_own_name(admin: Admin, settings: Settings) -> None:
     """Refuse before touching a topic or joining the group, so that the other monitor is not disturbed."""
     name, topic, deadline = settings.name, settings.kafka.topic, time.monotonic() + _REBALANCE_SECONDS
-    while (held := within(2 * CALL_SECONDS, lambda: admin.group_topics(name))) is None:
+
+    def ask() -> set[str] | None:
+        try:
+            return admin.group_topics(name)
+        except KafkaTrouble:
+            return None  # A new cluster has no group coordinator yet.
+
+    while (held := within(2 * CALL_SECONDS, ask)) is None:
         if time.monotonic() > deadline:
             return  # The state topic names its input too, so a restore still refuses.
         time.sleep(0.2)
