@@ -138,7 +138,7 @@ def _files(files: list[Path], records: "RecordsSettings", label: str | None) -> 
                     yield batch
                     advance()
 
-            yield History(name.encode(errors="replace").decode(), records, batches(), label)
+            yield History(name.encode(errors="replace").decode(), records, batches(), label, source.starts)
 
 
 @contextmanager

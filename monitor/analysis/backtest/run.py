@@ -1,7 +1,7 @@
 """A whole backtest: the replay, and the search, the comparison and the report if they are wanted."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -37,6 +37,8 @@ class History:
     batches: Iterable[Batch]
     """Read once, so they may come from a pipe."""
     label: str | None = None
+    files: Sequence[tuple[Path, int]] = ()
+    """Once the batches are read, each file and the position of its first row."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +82,7 @@ def run_backtest(history: History, settings: FileSettings, extras: Extras) -> Ba
             comparison=compare(played, journal) if extras.compare else None,
         )
         rate = settings.detector.false_alarm_rate
-        report = page(contents(summary, played, journal, rate)) if extras.report else None
+        report = page(contents(summary, played, journal, rate, history.files)) if extras.report else None
     return Backtest(summary, played, pipeline, report)
 
 

@@ -1,9 +1,10 @@
 """What goes into the report. Every part has a cap, so its size has one, however long the history."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from heapq import nlargest
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,21 +16,28 @@ from monitor.analysis.backtest.rows import Rows
 from monitor.analysis.backtest.summary import Summary
 from monitor.analysis.report.likeness import look_alikes
 from monitor.analysis.report.portrait import Portrait
-from monitor.analysis.report.series import Peaks, Trace, milliseconds, numbers
+from monitor.analysis.report.series import Peaks
+from monitor.analysis.report.trace import Trace
+from monitor.analysis.report.windows import Window, windows
 from monitor.analysis.terminal import short
 from monitor.core.types import Longs
 
 MOST_KEYS = 300
 MOST_INCIDENTS = 1000
-_MOST_SENSOR_INCIDENTS = _MOST_TRACES = _MOST_FAULTS = 200
+_MOST_SENSOR_INCIDENTS, _MOST_FAULTS = 200, 500
+_TRACE_NUMBERS, _MOST_POINTS = 800_000, 600
+_GATHERED_READINGS = 4_000_000
+"""A fault has no blame, so all its sensors are gathered before some are chosen."""
 _MOST_PORTRAITS, _CORRELATION_CELLS = 100, 400_000
 _KEY_BUCKETS, _BUCKETS_OF_ONE_KEY, _FLEET_BUCKETS = 180_000, 30_000, 5000
-_LISTED_FEATURES = 8
+_LISTED_FEATURES, _CHARTED_FEATURES, _CHARTED_SHARE = 8, 4, 0.05
 _LONGEST_NAME = 120
 
 
-def contents(summary: Summary, history: Replay, journal: Iterable[Rows], rate: float) -> dict[str, Any]:
-    """Gather everything in one pass over the rows. `rate` is the false alarm rate, for the ellipses."""
+def contents(
+    summary: Summary, history: Replay, journal: Iterable[Rows], rate: float, files: Sequence[tuple[Path, int]]
+) -> dict[str, Any]:
+    """`rate` is the false alarm rate, for the ellipses. `files` have the position of their first row."""
     number_of = {key: number for number, key in enumerate(history.keys)}
     figures = {number_of[each.key]: each for each in summary.keys}
     highest = int(history.per_key["peak"].argmax())
@@ -37,10 +45,21 @@ def contents(summary: Summary, history: Replay, journal: Iterable[Rows], rate: f
         :MOST_KEYS
     ]
     incidents = _listed(history.incidents)
-    traces = {
-        incident.opened.id: Trace(incident, int(history.rows_of_key[number_of[incident.opened.key]]))
-        for incident in nlargest(_MOST_TRACES, filter(_is_explained, incidents), key=lambda each: each.peak)
-    }
+    spans, all_faults = windows(history, incidents, journal)
+    faults = sorted(all_faults, key=_missed_first)[:_MOST_FAULTS]
+    numbers_each = _TRACE_NUMBERS // max(len(incidents) + len(faults), 1)
+    every_feature = list(range(len(history.features)))
+
+    def trace(window: Window, features: list[int], charted: int) -> Trace:
+        gathered = _GATHERED_READINGS // ((len(faults) or 1) * len(features))
+        points = min(numbers_each // (5 + 2 * charted), gathered, _MOST_POINTS)
+        return Trace(window, int(history.rows_of_key[window.key]), features, points)
+
+    blames = [_blame(incident, history.features) for incident in incidents]
+    traces = [trace(span, list(blame), _charted(blame)) for span, blame in zip(spans, blames, strict=True)]
+    fault_traces = [
+        trace(span, every_feature, min(len(every_feature), _LISTED_FEATURES)) for span, _ in faults
+    ]
     portraits = {
         key: Portrait(int(history.rows_of_key[key]), figures[key].outliers)
         for key in shown[: min(_MOST_PORTRAITS, _CORRELATION_CELLS // len(history.features) ** 2)]
@@ -48,9 +67,8 @@ def contents(summary: Summary, history: Replay, journal: Iterable[Rows], rate: f
     readers: dict[int, list[Trace | Portrait]] = defaultdict(list)
     for key, portrait in portraits.items():
         readers[key].append(portrait)
-    for incident in incidents:
-        if trace := traces.get(incident.opened.id):
-            readers[number_of[incident.opened.key]].append(trace)
+    for each in traces + fault_traces:
+        readers[each.window.key].append(each)
 
     charts = _ScoreCharts(history, shown)
     for rows in journal:
@@ -74,23 +92,35 @@ def contents(summary: Summary, history: Replay, journal: Iterable[Rows], rate: f
             for key in shown
         ],
         "fleet": charts.of_fleet(names) if len(history.keys) > 1 else None,
-        "incidents": _incidents(incidents, traces, names, history),
+        "incidents": _incidents(incidents, blames, traces, names, history),
         "faults": [
             {
-                "key": names[history.keys[fault.key]],
-                "time": milliseconds(fault.start[0]),
-                "position": fault.start[1],
-                "verdict": fault.verdict,
-                "delay": fault.delay_records,
+                "key": names[history.keys[span.key]],
+                "verdict": fault.verdict if fault else "in the warm-up",
+                "delay": fault and fault.delay_records,
+                "trace": each.chart(_LISTED_FEATURES, is_ranked=False),
             }
-            for fault in sorted(history.faults, key=_missed_first)[:_MOST_FAULTS]
+            for (span, fault), each in zip(faults, fault_traces, strict=True)
         ],
+        "faultCount": len(all_faults),
+        "warmupFaults": sum(fault is None for _, fault in all_faults),
+        "files": _named(files),
         "names": list(map(_short, names)),
     }
 
 
-def _missed_first(fault: Fault) -> tuple[bool, tuple[int, int]]:
-    return fault.verdict == "caught", fault.start
+def _missed_first(found: tuple[Window, Fault | None]) -> tuple[bool, bool, tuple[int, int]]:
+    _, fault = found
+    return (
+        (fault.verdict == "caught", fault.verdict != "missed", fault.start) if fault else (True, True, (0, 0))
+    )
+
+
+def _named(files: Sequence[tuple[Path, int]]) -> list[tuple[str, int]]:
+    """A report gets passed around, so it names a folder only to tell files apart."""
+    parts = 1 + (len({path.name for path, _ in files}) < len({path for path, _ in files}))
+    names = ("/".join(path.parts[-parts:]).encode(errors="replace").decode() for path, _ in files)
+    return [(_short(name), first) for name, (_, first) in zip(names, files, strict=True)]
 
 
 def _short(name: str) -> str:
@@ -140,8 +170,18 @@ class _ScoreCharts:
         return chart | {"key": [names[key] if name else None for key, name in zip(keys, named, strict=True)]}
 
 
-def _is_explained(incident: Incident) -> bool:
-    return incident.expected is not None
+def _blame(incident: Incident, features: Sequence[str]) -> dict[int, float]:
+    """Return the features to list with their shares over the whole incident, the largest first."""
+    if incident.shares is None or not incident.shares.any():
+        return {features.index(it.name): it.share for it in incident.opened.features[:_LISTED_FEATURES]} or {
+            0: 0
+        }
+    shares = incident.shares / incident.shares.sum()
+    return {at: round(float(shares[at]), 3) for at in incident.blamed()[:_LISTED_FEATURES] if shares[at]}
+
+
+def _charted(blame: dict[int, float]) -> int:
+    return min(max(sum(share >= _CHARTED_SHARE for share in blame.values()), 1), _CHARTED_FEATURES)
 
 
 def _listed(incidents: list[Incident]) -> list[Incident]:
@@ -153,42 +193,29 @@ def _listed(incidents: list[Incident]) -> list[Incident]:
 
 
 def _incidents(
-    incidents: list[Incident], traces: dict[str, Trace], names: _Names, history: Replay
+    incidents: list[Incident],
+    blames: list[dict[int, float]],
+    traces: list[Trace],
+    names: _Names,
+    history: Replay,
 ) -> list[dict[str, Any]]:
     shares = np.zeros((len(incidents), len(history.features)))
     for row, incident in enumerate(incidents):
         if incident.shares is not None and incident.shares.any():
             shares[row] = incident.shares / incident.shares.sum()
-    entries = []
-    for incident, share, alike in zip(incidents, shares, look_alikes(shares), strict=True):
-        opened, latest = incident.opened, incident.latest
-        if incident.values is not None and incident.expected is not None:
-            columns = np.array([incident.values, incident.expected, share])
-            blamed = [[at, *numbers(columns[:, at], 6)] for at in incident.blamed()[:_LISTED_FEATURES]]
-        else:
-            blamed = [
-                [history.features.index(each.name), each.value, each.expected, each.share]
-                for each in opened.features
-            ]
-        entries.append(
-            {
-                "id": opened.id,
-                "key": names[opened.key],
-                "kind": opened.kind,
-                "severity": latest.severity,
-                "reason": opened.reason,
-                "ending": latest.reason if latest.status == "resolved" else None,
-                "time": milliseconds(opened.started_at),
-                "end": milliseconds(latest.ended_at),
-                "position": opened.offset,
-                "first": incident.first,
-                "last": incident.last,
-                "records": incident.records,
-                "peak": incident.peak,
-                "onFault": incident.on_fault,
-                "blamed": blamed,
-                "alike": alike,
-                "trace": traces[opened.id].chart() if opened.id in traces else None,
-            }
-        )
-    return entries
+    return [
+        {
+            "id": incident.opened.id,
+            "key": names[incident.opened.key],
+            "kind": incident.opened.kind,
+            "severity": incident.latest.severity,
+            "reason": incident.opened.reason,
+            "ending": incident.latest.reason if incident.latest.status == "resolved" else None,
+            "peak": incident.peak,
+            "onFault": incident.on_fault,
+            "shares": list(blame.values()),
+            "alike": alike,
+            "trace": trace.chart(_charted(blame), is_ranked=True),
+        }
+        for incident, blame, trace, alike in zip(incidents, blames, traces, look_alikes(shares), strict=True)
+    ]

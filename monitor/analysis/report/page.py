@@ -9,19 +9,18 @@ from typing import Any
 
 import msgspec
 
-_SCRIPTS = ("format.js", "charts.js", "portrait.js", "incidents.js", "report.js")
+from monitor.export import assets
+
+_ASSETS = files("monitor.analysis.report") / "assets"
+_SCRIPTS = ("parts.js", "points.js", "portrait.js", "incidents.js", "report.js")
 _MARK = b'<meta name="generator" content="outlier-monitor backtest">'
-
-
-def _asset(name: str) -> str:
-    return files(__package__).joinpath("assets", name).read_text(encoding="utf-8")
 
 
 def page(contents: dict[str, Any]) -> str:
     """Names from the data are only ever in the JSON, where no `<` is left to end its element."""
-    script = "\n".join(map(_asset, _SCRIPTS))
-    return Template(_asset("report.html")).substitute(
-        style=_asset("report.css"),
+    script = assets.script(_ASSETS / name for name in _SCRIPTS)
+    return Template((_ASSETS / "report.html").read_text(encoding="utf-8")).substitute(
+        style=assets.style(_ASSETS / "report.css"),
         data=msgspec.json.encode(contents).decode().replace("<", "\\u003c"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -4,7 +4,6 @@ const MAX_ROWS = 10000;
 const FIRST_ROWS = { open: 8, past: 5, keys: 50 };
 
 const rowsShown = () => ({ ...FIRST_ROWS, ...history.state?.rows });
-const heading = (title, aside) => html("h2", {}, title, aside && html("small", {}, aside));
 const muted = ({ muted_until: until }) => Date.parse(until) > now() && tag(`muted until ${instant(until).slice(0, 16)}`);
 const keyName = (label) => label || "(no key)";
 const toneOf = (incident) => (incident.status === "firing" ? incident.severity : "soft");

@@ -45,6 +45,8 @@ function patch(old, fresh) {
 const tag = (text, tone = "") => html("span", { class: `tag ${tone}` }, text);
 const note = (...text) => html("p", { class: "note" }, text);
 
+const heading = (title, aside) => html("h2", {}, title, aside && html("small", {}, aside));
+
 function bar(fraction, tone = "calm") {
   const width = `${(100 * Math.min(1, Math.max(0, fraction))).toFixed(1)}%`;
   return svg("svg", { class: `bar ${tone}`, "aria-hidden": "true" }, svg("rect", { width, height: "100%" }));

@@ -44,6 +44,8 @@ class FileSource(ExitStack):
         self.is_pipe = not all(path != STDIN and path.is_file() for path in paths)
         self.rows = 0
         """Records read so far."""
+        self.starts: list[tuple[Path, int]] = []
+        """The files that have been begun, each with the position of its first row."""
         self._done = 0
         self._sizes = [0 if self.is_pipe else path.stat().st_size for path in paths]
         self._current = self.enter_context(ExitStack())
@@ -76,6 +78,7 @@ class FileSource(ExitStack):
             if at:
                 self._open(path)
                 self._done = at
+            self.starts.append((path, first_position + self.rows))
             if isinstance(self.reader, Table):  # one file's 950 W and the next one's 1.2 kW share a scale
                 units = self.reader.units = self.reader.units | units
             for batch in self.reader.batches(settings, self._label, first_position + self.rows):

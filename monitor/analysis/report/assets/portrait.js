@@ -1,5 +1,7 @@
 // What is normal for a key: its correlation matrix, and its first two principal components.
 
+const clipped = (text, most) => (text.length > most ? `${text.slice(0, most >> 2)}…${text.slice((most >> 2) + 1 - most)}` : text);
+
 function correlationChart({ features, percent: cells }, width) {
   const names = features.map((feature) => summary.features[feature]);
   const margin = Math.min(Math.max(...names.map((name) => name.length)), 20) * 6.2 + 10;
@@ -25,51 +27,69 @@ function correlationChart({ features, percent: cells }, width) {
     svg("text", { class: "end", x: margin - 6, y: centre(at) + 4 }, clipped(name, 20)),
     svg("text", { class: "end", transform: `translate(${margin + centre(at) + 4},${side + 8}) rotate(-50)` }, clipped(name, 20)),
   ]);
-  const values = cell >= 32 && cells.map((row, i) => row.map((value, j) =>
+  const values = cell >= 34 && cells.map((row, i) => row.map((value, j) =>
     svg("text", { class: `middle ${Math.abs(value) > 75 ? "strong" : "cell"}`, x: margin + centre(j), y: centre(i) + 4 }, (value / 100).toFixed(2)),
   ));
   const frame = svg("svg", { width: margin + side, height: side + 0.8 * margin + 8, role: "img", pointermove }, labels, values);
-  return [html("div", { class: "matrix" }, canvas, frame), legend({}, readout)];
+  return [html("div", { class: "matrix" }, canvas, frame), html("div", { class: "legend" }, readout)];
 }
 
 function componentsChart({ radii, normal, outliers, explained, leading }, width) {
-  const [left, height] = [24, Math.min(width, 410)];
-  const bottom = height - 22;
   const pairs = (flat) => flat.flatMap((value, at) => (at % 2 ? [] : [[value, flat[at + 1]]]));
   // Far outliers would shrink the ellipse to a dot, so they are drawn hollow on the border.
   const reach = radii.map((radius, axis) => {
     const farthest = extent(pairs(outliers).map((point) => Math.abs(point[axis])))[1];
     return Math.min(Math.max(1.05 * farthest, 1.4 * radius), 3 * radius) || 1;
   });
-  const [x, y] = [scale(-reach[0], reach[0], left + 4, width - 4), scale(-reach[1], reach[1], bottom - 4, 4)];
-  const dot = (kind) => (point) => {
-    const held = point.map((value, axis) => Math.min(Math.max(value, -reach[axis]), reach[axis]));
-    const beyond = held.some((value, axis) => value !== point[axis]);
-    return svg("circle", { class: beyond ? `${kind} beyond` : kind, cx: x(held[0]), cy: y(held[1]), r: 2.5 });
-  };
-  const axis = (at) => `component ${at + 1}: ${percent(explained[at])} of the variance, led by ${clipped(summary.features[leading[at]], 20)}`;
-  return [
-    svg("svg", { width, height, role: "img" },
-      svg("path", { class: "grid", fill: "none", d: `M${left},${y(0)}H${width}M${x(0)},0V${bottom}M${left},1H${width - 1}V${bottom}H${left}Z` }),
-      pairs(normal).map(dot("normal")),
-      pairs(outliers).map(dot("outlier")),
-      svg("ellipse", { class: "limit", cx: x(0), cy: y(0), rx: x(radii[0]) - x(0), ry: Math.max(y(0) - y(radii[1]), 0.5) }),
-      svg("text", { class: "middle", x: x(0), y: height - 6 }, axis(0)),
-      svg("text", { class: "middle", transform: `translate(12,${y(0)}) rotate(-90)` }, axis(1)),
-    ),
-    legend({ normal: "normal", outlier: "outlier (hollow: farther out)" }),
-  ];
+  const colours = palette();
+  function draw(plot) {
+    const pen = plot.ctx;
+    const place = ([x, y]) => [plot.valToPos(x, "x", true), plot.valToPos(y, "y", true)];
+    pen.save();
+    pen.lineWidth = devicePixelRatio;
+    for (const [points, colour, globalAlpha] of [[normal, colours.calm, 0.4], [outliers, colours.critical, 0.7]]) {
+      Object.assign(pen, { fillStyle: colour, strokeStyle: colour, globalAlpha });
+      for (const point of pairs(points)) {
+        const held = point.map((value, axis) => Math.min(Math.max(value, -reach[axis]), reach[axis]));
+        pen.beginPath();
+        pen.arc(...place(held), 2.5 * devicePixelRatio, 0, 2 * Math.PI);
+        pen[String(held) === String(point) ? "fill" : "stroke"]();
+      }
+    }
+    const [centre, corner] = [[0, 0], radii].map(place);
+    Object.assign(pen, { strokeStyle: colours.ink, globalAlpha: 1 });
+    pen.setLineDash([5, 4]);
+    pen.beginPath();
+    pen.ellipse(...centre, corner[0] - centre[0], Math.max(centre[1] - corner[1], 0.5), 0, 0, 2 * Math.PI);
+    pen.stroke();
+    pen.restore();
+  }
+  const holder = html("div", { role: "img", "aria-label": "Records on the first two principal components" });
+  const ranges = reach.map((far) => [-1.03 * far, 1.03 * far]);
+  new uPlot({
+    width,
+    height: Math.min(width, 400),
+    legend: { show: false },
+    cursor: { show: false },
+    scales: { x: { time: false, range: ranges[0] }, y: { range: ranges[1] } },
+    series: [{}, { paths: () => null, points: { show: false } }],
+    axes: [{ ...axisStyle(colours), size: 24 }, { ...axisStyle(colours), size: 40 }],
+    hooks: { draw: [draw] },
+  }, ranges, holder);
+  const axis = (direction, at) => [`${direction}: ${percent(explained[at])} of the variance, led by `, html("bdi", {}, summary.features[leading[at]]), ". "];
+  return [holder, note(["Across", "Up"].map(axis), "Outliers are red, and hollow if they lie farther out.")];
 }
 
 function showPortrait(key) {
-  const { portrait } = data.keys[key];
-  const of = `${nameOf(key)}${portrait?.mode ? ` in mode ${portrait.mode}` : ""}`;
-  show("correlation", title(`Correlations of ${of}`));
-  show("components", title(`Principal components of ${of}`));
+  const portrait = data.keys[key]?.portrait;
+  const of = () => [html("bdi", {}, nameOf(key)), portrait?.mode && [" in mode ", html("bdi", {}, portrait.mode)]];
+  show("correlation", title(["Correlations of ", of()]));
+  show("components", title(["Principal components of ", of()]));
   if (!portrait) {
     const why = "Not drawn. This takes two features and some normal records, and only the keys with the most incidents get one.";
     return ["correlation", "components"].forEach((id) => byId(id).append(note(why)));
   }
+  const roomIn = (id) => Math.max(byId(id).clientWidth - 32, 220);
   byId("correlation").append(
     note("Among its normal records. Blue features rise together, and orange ones move apart."),
     ...correlationChart(portrait, roomIn("correlation")),
