@@ -12,6 +12,7 @@ images:
 resources:
   - deployment.yaml
   - service.yaml
+  - network-policy.yaml
   - service-monitor.yaml # Needs the Prometheus Operator.
 configMapGenerator:
   - name: outlier-monitor

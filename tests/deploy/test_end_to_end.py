@@ -123,6 +123,7 @@ def story(bootstrap, tmp_path_factory):
         send(3, flow=0.67)
         eventually(lambda: heard("firing"))
         queries = [target["expr"] for panel in DASHBOARD["panels"] for target in panel.get("targets", ())]
+        queries += [mark["expr"] for mark in DASHBOARD["annotations"]["list"]]
         queries += [
             f"count by ({match[2]}) ({match[1]})"
             for variable in DASHBOARD["templating"]["list"]
@@ -179,6 +180,15 @@ def test_every_dashboard_query_returns_data(story):
     assert len(story.answers) > 25
     for expression, series in story.answers.items():
         assert any(math.isfinite(float(each["value"][1])) for each in series), expression
+
+
+def test_the_dashboard_marks_an_incident_and_links_to_its_page(story):
+    alert = story.pager.alerts[0]
+    for mark in DASHBOARD["annotations"]["list"]:
+        (labels,) = [series["metric"] for series in story.answers[mark["expr"]]]
+        text = re.sub(r"{{(\w+)}}", lambda name, labels=labels: labels[name[1]], mark["textFormat"])
+        assert f'href="{alert["annotations"]["link"]}"' in text
+        assert alert["labels"]["key"] not in text, "Grafana reads the text as HTML"
 
 
 def test_the_metrics_are_clean_and_no_health_rule_stirs(story):

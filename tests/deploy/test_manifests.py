@@ -45,6 +45,13 @@ def test_kubernetes_objects_find_each_other_and_the_monitors_port():
     assert service["spec"]["selector"] == pod["metadata"]["labels"]
     assert objects["ServiceMonitor"]["spec"]["selector"]["matchLabels"] == service["metadata"]["labels"]
     assert pod["spec"]["volumes"][0]["configMap"]["name"] == objects["ConfigMap"]["metadata"]["name"]
+    policy = objects["NetworkPolicy"]["spec"]
+    assert policy["podSelector"]["matchLabels"] == pod["metadata"]["labels"]
+    ((peer,),) = [rule["from"] for rule in policy["ingress"]]
+    assert peer["namespaceSelector"]["matchLabels"] == {"kubernetes.io/metadata.name": "monitoring"}
+    assert peer["podSelector"] == {
+        "matchExpressions": [{"key": "app.kubernetes.io/name", "operator": "In", "values": ["prometheus"]}]
+    }
     http = load_settings(DEPLOY / "kubernetes/monitor.yaml").http
     assert (http.host, http.port) == ("0.0.0.0", pod["spec"]["containers"][0]["ports"][0]["containerPort"])
 
