@@ -1,11 +1,12 @@
 """Each key's recent peaks and the points of its charts, for one partition.
 
 A point is the record with the highest score in a step of time. Scores take about 1 KB a key. The sensors'
-readings take 650 bytes more for each sensor, so only as many keys have them as fit in `READINGS_BYTES`.
+readings take 650 bytes more for each sensor, so a key has them only if there was room when it came.
 
 The kernel makes one pass over a batch, so noting it costs no Python per record.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +19,6 @@ from monitor.jit.compiled import entry
 
 POINTS = 81
 """The newest is still open to a higher score."""
-READINGS_BYTES = 32 << 20
 _LARGEST_POINT = float(np.finfo(np.float32).max)
 
 _HEAD = np.dtype(
@@ -98,7 +98,8 @@ class Peaks:
 class Recents:
     """`now` is the wall clock, `window` the span of a peak and `step` that of a chart's point."""
 
-    def __init__(self, window: int, step: int) -> None:
+    def __init__(self, window: int, step: int, spare_bytes: Callable[[], int]) -> None:
+        self._spare_bytes = spare_bytes
         self.slots = Slots()
         self._window = window
         self._step = step
@@ -131,8 +132,15 @@ class Recents:
     def _make_room_for_readings(self, sensors: tuple[str, ...]) -> None:
         if not self._sensors:
             self._sensors, self._readings = sensors, np.zeros((0, POINTS, len(sensors), 2), np.float32)
-        most = READINGS_BYTES // (POINTS * len(sensors) * 8)
-        self._readings = with_room(self._readings, min(len(self.slots.keys), most))[:most]
+        held = len(self._readings)
+        most = held + self._spare_bytes() // (POINTS * len(sensors) * 8)
+        if held < min(len(self.slots.keys), most):
+            added = min(max(len(self.slots.keys), 2 * held), most) - held
+            self._readings = np.pad(self._readings, ((0, added), (0, 0), (0, 0), (0, 0)))
+
+    @property
+    def readings_bytes(self) -> int:
+        return self._readings.nbytes
 
     def forget(self, key: str) -> None:
         if key in self.slots.of:

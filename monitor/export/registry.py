@@ -22,6 +22,8 @@ from monitor.jit.compiled import entry
 
 Entry = TypeVar("Entry")
 
+READINGS_BYTES = 64 << 20
+"""For the sensors' charts of all this worker's keys."""
 SCORE_BOUNDS = (0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 5.0, 10.0, 100.0)
 BATCH_BOUNDS = (0.0001, 0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0)
 
@@ -103,8 +105,11 @@ class StatusRegistry:
         self._window = int(settings.peak_window * SECOND)
 
     def attach(self, partition: int, view: View) -> None:
-        recents = Recents(self._window, int(self.settings.history_step * SECOND))
+        recents = Recents(self._window, int(self.settings.history_step * SECOND), self._spare_bytes)
         self.shares[partition] = Share(view, recents)
+
+    def _spare_bytes(self) -> int:
+        return READINGS_BYTES - sum(share.recents.readings_bytes for share in self.shares.values())
 
     def detach(self, partition: int) -> None:
         self.shares.pop(partition, None)

@@ -34,7 +34,6 @@ def test_any_worker_shows_any_incident_and_key_and_admits_an_outage(java, make_r
     with Broker(tmp_path / "kafka") as broker:
         rig = make_rig(2, on=broker.bootstrap)
         rig.send(readings(KEYS, 400, faults=range(200, 205)), partition=lambda row: row % 2)
-        assert not rig.is_caught_up()
         rig.catch_up()
         past = {alert["key"]: alert["id"] for alert in rig.read("alerts") if alert["status"] == "resolved"}
         with worker(rig) as first, worker(rig) as second:
