@@ -142,5 +142,5 @@ class Observer(Protocol):
 
     def forget(self, partition: int, keys: Sequence[str]) -> None: ...
 
-    def key_status(self, key: str) -> dict[str, Any] | None:
-        """Return what a status page shows of a key, as JSON."""
+    def key_status(self, key: str, most_sensors: int) -> dict[str, Any] | None:
+        """Return what a status page shows of a key, as JSON, with charts of at most so many sensors."""

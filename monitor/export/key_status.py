@@ -11,12 +11,12 @@ from monitor.core.text import printable
 from monitor.core.types import SECOND, Alert, Floats, rfc3339
 from monitor.core.views import Sample, View
 from monitor.export.recents import Recents
-from monitor.export.wording import finding, is_whole_topic, worst_first
+from monitor.export.wording import blamed, finding, is_whole_topic, worst_first
 
 Json = dict[str, Any]
 
 
-def key_status(key: str, view: View, recents: Recents) -> Json | None:
+def key_status(key: str, view: View, recents: Recents, most_sensors: int | None) -> Json | None:
     if not (detail := view.describe(key)):
         return None
     now, points = time.time_ns(), recents.chart(key)
@@ -24,6 +24,9 @@ def key_status(key: str, view: View, recents: Recents) -> Json | None:
     # After a move or a restart, the few records that are stored with the key are all there is.
     sample = _merged(view.latest_records(key), points)
     columns = {name: column for column, name in enumerate(sample.sensors)}
+    blames = {it.name: it.share for alert in detail.incidents for it in blamed(alert)}
+    names = [feature.name for feature in detail.features if feature.name in columns]
+    charted = sorted(names, key=lambda name: -blames.get(name, -1))[:most_sensors]
     return {
         "key": key,
         "label": printable(key),
@@ -45,12 +48,11 @@ def key_status(key: str, view: View, recents: Recents) -> Json | None:
             "score": _listed(sample.score),
             "sensors": [
                 {
-                    "name": feature.name,
-                    "value": _listed(sample.values[:, columns[feature.name]]),
-                    "expected": _listed(sample.expected[:, columns[feature.name]]),
+                    "name": name,
+                    "value": _listed(sample.values[:, columns[name]]),
+                    "expected": _listed(sample.expected[:, columns[name]]),
                 }
-                for feature in detail.features
-                if feature.name in columns
+                for name in charted
             ],
         },
     }

@@ -134,10 +134,10 @@ class StatusRegistry:
         for key in keys:
             self.shares[partition].recents.forget(key)
 
-    def key_status(self, key: str) -> Json | None:
+    def key_status(self, key: str, most_sensors: int | None = None) -> Json | None:
         with self.lock:
             for partition, share in self.shares.items():
-                if status := key_status(key, share.view, share.recents):
+                if status := key_status(key, share.view, share.recents, most_sensors):
                     return status | {"partition": partition}
         return None
 

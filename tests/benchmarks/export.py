@@ -63,7 +63,8 @@ def reading(keys):
         fleet = f"{keys:,} keys, {len(watched.registry.open_incidents()):,} in incidents"
         with serve(watched.registry, watched.settings) as address:
             yield f"Scrape, {fleet}", milliseconds(lambda: get(f"{address}/metrics")), theirs
-            yield f"Page refresh, {fleet}", milliseconds(lambda: get(f"{address}/api/fleet")), None
+            paths = [f"{address}/api/{path}" for path in ("fleet", "incidents?limit=8", "key?key=pump-00001")]
+            yield f"Page refresh, {fleet}", milliseconds(lambda paths=paths: list(map(get, paths))), None
 
 
 def counting(keys, steps):

@@ -6,9 +6,10 @@ from urllib.parse import urlencode
 import pytest
 
 from monitor.core.errors import MonitorError
+from monitor.export import incidents
 from monitor.export.server import serve
 from monitor.export.settings import HttpSettings
-from tests.support.registries import Watched, get, with_blockage
+from tests.support.registries import Watched, alert, entry, get, resolved, with_blockage
 
 
 @pytest.fixture(scope="module")
@@ -90,3 +91,19 @@ def test_on_loopback_only_known_host_names_are_answered(address):
     watched = Watched(external_url="https://other.example/pumps")
     with serve(watched.registry, watched.settings) as proxied:
         assert get(f"{proxied}/api/fleet", Host="other.example")[0] == 200
+
+
+def test_the_oldest_past_incidents_make_room_and_the_answer_says_so(monkeypatch):
+    monkeypatch.setattr(incidents, "MOST_PAST", 3)
+    watched = Watched()
+    watched.registry.incidents.keep([entry(alert("open", started_at=0))])
+    for second in range(1, 9):
+        firing = alert(str(second), started_at=second * 10**9)
+        watched.registry.incidents.keep([entry(resolved(firing, ended_at=firing.started_at))])
+    with serve(watched.registry, watched.settings) as address:
+        found = json.loads(get(f"{address}/api/incidents")[1])
+        window = "since=1970-01-01T00:00:07Z&until=1970-01-01T01:00:07%2B01:00"
+        within = json.loads(get(f"{address}/api/incidents?{window}")[1])
+    assert [it["key"] for it in found["open"]["incidents"] + found["past"]["incidents"]] == ["open", *"876"]
+    assert found["cut_at"] == "1970-01-01T00:00:05Z"
+    assert (within["open"]["matching"], [it["key"] for it in within["past"]["incidents"]]) == (1, ["7"])

@@ -90,12 +90,10 @@ function showIncident(logged, key, log) {
   });
 }
 
-// The sensors to chart are chosen once for each key, so that they hold still while they are read.
-function keyChart({ key, series, incidents }) {
+// The blamed sensors come first. Those to chart are chosen once for each key, so that they hold still while they are read.
+function keyChart({ key, series }) {
   if (!panel.sensors.get(key) && series.sensors.length) {
-    const blamed = incidents.flatMap(({ features }) => features.filter(({ share }, at) => !at || share >= LEAST_BLAME));
-    const names = new Set([...blamed, ...series.sensors].map(({ name }) => name));
-    panel.sensors.set(key, new Set([...names].slice(0, FIRST_SENSORS)));
+    panel.sensors.set(key, new Set(series.sensors.slice(0, FIRST_SENSORS).map(({ name }) => name)));
   }
   const sensors = [...(panel.sensors.get(key) ?? [])].flatMap((name) => series.sensors.filter((each) => each.name === name));
   return { ...inOrder(series.time_ms, series.score, sensors), isTime: true };
@@ -119,7 +117,10 @@ function showKey(key, problem, log) {
   const readings = key.features.map((reading) => ({
     ...reading,
     fault: faults.get(reading.name),
-    aside: html("input", { type: "checkbox", "aria-label": `Chart ${reading.name}`, "data-sensor": reading.name, checked: panel.sensors.get(key.key)?.has(reading.name) && "" }),
+    aside: html("input", {
+      type: "checkbox", disabled: !key.series.sensors.some(({ name }) => name === reading.name) && "",
+      "aria-label": `Chart ${reading.name}`, "data-sensor": reading.name, checked: panel.sensors.get(key.key)?.has(reading.name) && "",
+    }),
   }));
   const bands = incidents.filter(({ started_at }) => started_at).map((each) =>
     ({ from: Date.parse(each.started_at), to: each.ended_at ? Date.parse(each.ended_at) : Infinity, tone: each.severity }));

@@ -113,7 +113,7 @@ function newPlot(charts, holder, { isScore, isFirst, hasAxis, height }) {
     scales: { x: { time: isTime, range: () => charts.range }, y: { range: isScore ? scoreRange : valueRange } },
     series: [{}, ...series],
     axes: [
-      { ...axisStyle(colours), space: (_, __, from, to) => (to - from < 20_000 || to - from > DAY ? 72 : 52), size: hasAxis ? 34 : 0, gap: 4, ...xLabels, ...(!hasAxis && { values: () => [] }) },
+      { ...axisStyle(colours), space: (_, __, from, to) => (to - from < 20_000 || to - from > DAY ? 82 : 54), size: hasAxis ? 34 : 0, gap: 4, ...xLabels, ...(!hasAxis && { values: () => [] }) },
       { ...axisStyle(colours), gap: 6, size: (_, labels) => charts.gutterFor(labels), ...(isScore ? scoreAxis : { space: 14, values: valueLabels }) },
     ],
     hooks: { drawAxes: [(plot) => drawBackground(plot, charts.model, colours, isScore, isFirst)] },

@@ -32,6 +32,9 @@ from monitor.stream.runtime.schedule import SnapshotSchedule, Workload
 from monitor.stream.runtime.source import Source
 from monitor.stream.runtime.watermark import WatermarkTracker
 
+_SENSORS_IN_A_STATUS = 32
+"""Keeps a reply to another worker's page under about 70 KB."""
+
 
 class Task:
     """It changes the pipeline only under the observer's lock."""
@@ -223,7 +226,8 @@ class Task:
             effect.rows.append({"dropped": 0})
         elif command.verb == "status":
             held = (key for key in command.keys or () if key in self.pipeline.keys)
-            effect.rows += filter(None, map(self._context.observer.key_status, held))
+            statuses = (self._context.observer.key_status(key, _SENSORS_IN_A_STATUS) for key in held)
+            effect.rows += filter(None, statuses)
         elif command.verb != "checkpoint":
             effect = apply_command(command, self.pipeline, self._belongs_here, now)
         self._raise(effect.alerts)
@@ -236,7 +240,8 @@ class Task:
         return (route.partitions == 1 or route.is_merged) and home_of(key, route.partitions) == self.partition
 
     def _answer(self, command: Command, effect: Effect) -> None:
-        self.record.commands[command.id] = command.expires_at
+        # An open page asks all day, and to answer it twice does no harm, so its ids are kept only briefly.
+        self.record.commands[command.id] = command.expires_at - LONGEST_LIFE * (command.verb == "status")
         replies = encode_replies(self.partition, effect.rows, 10 if command.verb == "show" else 500)
         self.outbox.add(
             [(self._topics.commands, 0, reply_key(command), each) for each in replies], urgent=True
