@@ -127,8 +127,8 @@ class Task:
             outbox.add([(self._topics.dead_letters, None, None, letter) for letter in letters])
             self._context.rejection_log.note_rejections(batch.rejections)
         self.schedule.note_events(result.admitted)
-        self._raise(self._refusals.note(result, time.time_ns()))
-        self._raise(result.scores.alerts)
+        # In one call, or the journal would log the batch's events and then its alerts again.
+        self._raise([*self._refusals.note(result, time.time_ns()), *result.scores.alerts])
         if (topic := self._topics.scores) and len(batch):
             keys = [*(key.encode() for key in batch.keys), b""]
             rows = zip(
