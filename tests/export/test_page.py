@@ -206,7 +206,8 @@ def test_the_page_says_what_it_does_not_know(visit):
 
     page.context.set_offline(True)
     expect(page.locator("#health")).to_have_text("Unreachable")
-    age = page.locator("#figures time")
+    expect(page.locator("#figures")).to_contain_text("?1 when last known")
+    age = page.locator("#figures time").last
     expect(age).not_to_have_text(age.text_content())
     page.locator("#keys .key", has_text="pump-03").click()
     expect(page.locator("#detail")).to_contain_text("pump-03This cannot be shown")

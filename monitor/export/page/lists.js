@@ -99,6 +99,6 @@ function showFigures(fleet, log) {
       ? card("Open incidents", whole(open), `${critical ? whole(critical) : "none"} critical`, critical ? "critical" : open && "warning")
       : card("Open incidents", "?", log.as_of ? [`${whole(open)} when last known, `, ago(log.as_of)] : "not known yet"),
     card(`Keys${here}`, holdsKeys ? whole(models.warming + models.ready + models.pinned) : "–", holdsKeys ? `${whole(models.warming)} warming up` : "it holds no partition"),
-    card("Records a second", figure(recordsPerSecond(fleet.records)), fleet.last_record_at ? ["last one ", ago(fleet.last_record_at)] : "none read yet"),
+    card("Records a second", figure(fleet.rate), fleet.last_record_at ? ["last one ", ago(fleet.last_record_at)] : "none read yet"),
     card("Records read", whole(fleet.records), `${whole(fleet.rejections)} rejected${fleet.health === "ok" ? ` · ${whole(fleet.lag)} waiting` : ""}`));
 }

@@ -13,7 +13,7 @@ const HEALTH = {
   lost: ["Unreachable", "critical"],
 };
 
-let answeredAt = null;
+let lastAnswer = null;
 
 // Resolves to null for what does not exist, and rejects with the reason where that is not known.
 async function ask(path, query) {
@@ -64,7 +64,7 @@ function showSummary(fleet, log) {
     const url = Object.assign(new URL(location), { port });
     return html("a", { href: url, "aria-current": url.port === location.port && "page" }, `Worker ${index + 1}`);
   }));
-  showFigures(fleet, log);
+  showFigures({ ...fleet, rate: recordsPerSecond(fleet.records) }, log);
 }
 
 const rowWith = (id) => [...document.querySelectorAll("#fleet [data-row]")].find((row) => row.dataset.id === id);
@@ -79,11 +79,16 @@ const refreshLists = repeating(async (isLatest, isFresh) => {
   } catch (error) {
     if (!isLatest()) return;
     document.title = document.title.replace(/^(\(\S+\) )?/, "(?) ");
-    const since = answeredAt ? `What you see is from ${instant(answeredAt)}` : "Nothing is known";
+    const since = lastAnswer ? `What you see is from ${instant(lastAnswer.fleet.now)}` : "Nothing is known";
+    if (lastAnswer) {
+      const old = { ...lastAnswer.log, is_current: false };
+      showIncidents(old);
+      showFigures({ ...lastAnswer.fleet, rate: null }, old);
+    }
     return showHealth(error.status === 400 ? "unsure" : "lost", [`${since}: ${error.message}.`]);
   }
   if (!isLatest()) return;
-  [answeredAt, clockShift] = [fleet.now, Date.parse(fleet.now) - Date.now()];
+  [lastAnswer, clockShift] = [{ fleet, log }, Date.parse(fleet.now) - Date.now()];
   // With nothing chosen, the panel opens on the worst there is, and stays there.
   const [worst, first] = [log.open.incidents[0], fleet.keys[0]];
   if (!panel.choice && (worst || first)) {

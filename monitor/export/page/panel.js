@@ -38,7 +38,7 @@ function timeline(steps) {
     const what = change === "judged" ? (verdict ?? "verdict undone") : words(change);
     const detail = { opened: ` as ${severity}`, blame_changed: [" to ", html("bdi", {}, sensor)] }[change];
     return html("li", {}, html("span", {}, instant(at)),
-      html("span", {}, what, detail, by && [" by ", html("bdi", {}, by)], " ", notify ? tag("notified") : held && tag(`held: ${HOLDS[held]}`)));
+      html("span", {}, what, detail, by && [" by ", html("bdi", {}, by)], " ", notify ? tag("notifies") : held && tag(`held: ${HOLDS[held]}`)));
   };
   return steps.length > 0 && [html("h3", {}, "Timeline"), html("ol", { class: "timeline" }, steps.map(row))];
 }
@@ -68,7 +68,7 @@ function showIncident(logged, key, log) {
       Onset: start && instant(start),
       End: end && instant(end),
       [isOpen ? "Began" : "Lasted"]: start && (isOpen ? ago(start) : end && duration(Math.max(to - from, 0) / 1000)),
-      Notified: logged.notified ? `as ${logged.notified}` : `no${logged.held ? `: ${HOLDS[logged.held]}` : ""}`,
+      Notifies: logged.notified ? `as ${logged.notified}` : `no${logged.held ? `: ${HOLDS[logged.held]}` : ""}`,
       Key: isAboutKey && html("a", { href: addressOf(["key", logged.key]) }, "Its sensors and incidents"),
     },
     above: logged.problem && warning(`Its charts and timeline cannot be shown: ${logged.problem}.`),

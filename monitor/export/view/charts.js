@@ -204,7 +204,8 @@ class Charts {
   #read() {
     const { x, score, sensors, isTime, describe } = this.model;
     const at = this.#index;
-    update(this.readout, html("b", {}, isTime ? instant(x[at]) : `record ${whole(x[at])}`), describe?.(at));
+    const clock = x.at(-1) - x[0] < 500 * x.length ? wallClock : instant;
+    update(this.readout, html("b", {}, isTime ? clock(x[at]) : `record ${whole(x[at])}`), describe?.(at));
     this.#panels.forEach(({ plot, reading, cursor }, place) => {
       const [value, expected] = sensors[place] ? toldApart(sensors[place].value[at], sensors[place].expected[at]) : [];
       const text = !value ? (score[at] == null ? "not scored" : scoreText(score[at])) : expected === "–" ? value : `${value}, expected ${expected}`;
