@@ -2,12 +2,12 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from operator import attrgetter
 
 import msgspec
 
-from monitor.cli.globs import matcher
+from monitor.cli.globs import is_glob, matcher
 from monitor.cli.tables import print_fields, print_table, readings
 from monitor.core.entries import Entry, Evidence, Listing, Step, encode_entry
 from monitor.core.errors import MonitorError
@@ -28,13 +28,13 @@ def list_incidents(
     log: IncidentLog, since: int | None, key: str | None, most: int | None, as_json: bool
 ) -> None:
     """Print those that were open at `since` or later, the newest last."""
-    fits: Callable[[str], bool] = matcher(key) if key is not None else lambda _: True
-    listings = list(log.incidents(lambda it: fits(it.key))[0].values())
-    if key is not None and not listings:
+    fits = None if key is None else matcher(key)
+    listings = list(log.incidents(fits and (lambda it: fits(it.key)))[0].values())
+    if key and is_glob(key) and not listings:
         raise MonitorError(f"no incident in the log has a key that matches {key!r}")
     if since is not None:
         listings = [it for it in listings if it.is_open or (it.ended_at or it.started_at) >= since]
-    listings.sort(key=attrgetter("started_at", "id"))
+    listings.sort(key=attrgetter("started_at"))
     if as_json:
         shown = listings if most is None else _chosen(listings, most)
         sys.stdout.flush()

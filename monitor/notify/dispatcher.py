@@ -101,6 +101,7 @@ class Dispatcher:
         self._queue, self._timeout = NoticeQueue(), timeout
         self._reading = _Retry(f"read the incident log for the {name}")
         self._sending = _Retry(f"notify the {name}")
+        self._committing = _Retry(f"store the {name}'s place in the incident log")
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"notify-{name}", daemon=True)
 
@@ -115,7 +116,8 @@ class Dispatcher:
     def _run(self) -> None:
         while not self._stop.is_set():
             self._turn()
-            self._deliveries.failing = self._reading.problem is not None or self._sending.problem is not None
+            steps = self._reading, self._sending, self._committing
+            self._deliveries.failing = any(step.problem is not None for step in steps)
         self._feed.close()
 
     def _turn(self) -> None:
@@ -133,8 +135,8 @@ class Dispatcher:
             with self._sending.attempt():
                 self._send(self._receiver)
             self._deliveries.failures += self._sending.problem is not None
-        if self._receiver and self._reading.due:
-            with self._reading.attempt():
+        if self._receiver and (self._committing.due or self._stop.is_set()):
+            with self._committing.attempt():
                 self._commit()
 
     def _read(self) -> bool:

@@ -47,12 +47,15 @@ class Journal:
         self._ids: dict[str, list[str]] = {}
         """Of each key's open incidents."""
         self._events: list[Event] = []
+        self._followed: set[tuple[str, str]] = set()
+        """Alerts that are logged as events, until the caller has passed them too."""
         self._last_evidence: dict[str, Event] = {}
         """Of the incidents of forgotten keys, until they are logged as resolved."""
         self._verdicts: list[tuple[Entry, Judgement | None, str]] = []
 
     def follow(self, result: Result) -> None:
         self._events += self._recorder.follow(result)
+        self._followed.update((it.id, it.status) for it in result.scores.alerts)
 
     @property
     def has_news(self) -> bool:
@@ -66,8 +69,8 @@ class Journal:
             for entry, verdict, by in verdicts
         ]
         entries += [self._log(it.alert, self._change(it.alert), given, it) for it in events]
-        followed = {(event.alert.id, event.alert.status) for event in events}
-        others = [alert for alert in alerts if (alert.id, alert.status) not in followed]
+        others = [alert for alert in alerts if (alert.id, alert.status) not in self._followed]
+        self._followed.difference_update((alert.id, alert.status) for alert in alerts)
         return entries + [self._log(alert, self._change(alert), given) for alert in others]
 
     def review(self, mutes: Mapping[str, int], given: Circumstances, is_caught_up: bool) -> list[Entry]:
@@ -218,7 +221,7 @@ def _decided(entry: Entry, before: Entry | None, given: Circumstances, event: Ev
     entry = replace(entry, verdict=before.verdict if before else None)
     held = _hold(entry, before, given, event)
     told = before.notified if before else None
-    if not before and entry.change != "opened" and held != "muted":
+    if not before and entry.change != "opened":
         # An incident that the log has not seen open was told from the alerts topic, by an earlier release.
         told = severity
     if not entry.is_open:

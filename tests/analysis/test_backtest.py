@@ -87,7 +87,7 @@ def test_incidents_are_counted_by_key_and_by_the_day_on_which_they_opened():
 
 
 def test_pages_are_counted_apart_from_warnings_and_sensor_alerts_with_the_time_in_incidents():
-    faults = [Fault(0, "blockage", 600, 602), Fault(1, "blockage", 1600, 1841)]
+    faults = [Fault(0, "water_hammer", 600, 602), Fault(1, "blockage", 1600, 1841)]
     batch = Fleet(pumps=3, faults=faults, interval=60 * SECOND).take(1841)
     batch.values[(batch.key == 2) & (np.arange(len(batch)) > 3000), 0] = np.nan
     scores = pipeline_for(batch, sensitivity=0.3).process(next(cut(batch, len(batch)))).scores

@@ -63,4 +63,9 @@ def test_a_released_worker_is_taken_over_with_nothing_lost_or_repeated(make_rig,
     assert set(fired.values()) == {1}
     assert fired == resolved + still_open
     assert resolved.keys() & {alert["id"] for alert in stored["alerts"]}
+    entries = rig.read("incidents")
+    was_open = {it["id"] for it in stored["alerts"]} - {it["id"] for it in stored["alerts"] if it["ended_at"]}
+    assert {it["id"] for it in entries if it["change"] == "carried_over" and not it["notify"]} == was_open
+    latest = {entry["id"]: entry["status"] for entry in entries}
+    assert {name for name, status in latest.items() if status == "firing"} == still_open.keys()
     assert all(map(is_current, filter(None, dict(rig.raw("state")).values())))
