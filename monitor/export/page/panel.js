@@ -81,7 +81,7 @@ function showIncident(logged, key, log) {
     },
     below: [
       isOpen && !live && evidence && note(`The charts go up to its latest entry in the log, of ${instant(logged.logged_at)}.`),
-      readings.length > 0 && [html("h3", {}, kind === "process" ? `At its worst, with a score of ${scoreText(score)}` : "The sensor"), readingsTable(readings, kind === "process")],
+      readings.length > 0 && [html("h3", {}, kind === "process" ? "At its worst" : "The sensor"), readingsTable(readings, kind === "process")],
       timeline(logged.timeline),
       commands(logged.key, isAboutKey && isOpen && logged.label, logged.verdict
         ? [["Take the verdict back", `undo ${shellWord(id)}`]]
