@@ -60,14 +60,15 @@ class Mahalanobis(AnomalyDetector):
         return 0.0 if math.isnan(score) else score
 
     def learn_one(self, x: Mapping[Hashable, Any]) -> None:
-        """Take `x` as the next record. As in the service, the `adaptive` method does not learn an outlier."""
+        """Take `x` as the next record. As in the service, a fault does not blind the `adaptive` method."""
         watched = self._watched
         if not (self.features or x.keys() <= watched.keys()):
             # Sorted, so that the order of a dict cannot change the last digit of a score.
             watched = watched | dict.fromkeys(sorted(x.keys() - watched.keys(), key=repr))
         readings = _readings(x, watched)
         if watched is not self._watched:
-            self._model, self._watched = OneKey(self._settings, len(watched), self._model), watched
+            state = self._model.dump() if self._model else None
+            self._model, self._watched = OneKey(self._settings, len(watched), state), watched
         if self._model:
             self._model.learn(readings)
 

@@ -35,10 +35,3 @@ def blame(x, mean, covariance):
         expected[i] = mean[i] + slopes @ (x - mean)[rest]
         misfit[i] = (x[i] - expected[i]) ** 2 / (covariance[i, i] - slopes @ covariance[rest, i])
     return expected, misfit / misfit.sum()
-
-
-def allowance(view, change, doubt):
-    """Widen each direction on its own, where the directions are those that part the two covariances."""
-    root = np.linalg.cholesky(change)
-    slowness, axes = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, view).T))
-    return root @ axes @ np.diag(slowness * (doubt * slowness) ** 2) @ axes.T @ root.T

@@ -29,7 +29,7 @@ def frame():
 
 @pytest.fixture(scope="module")
 def expected(frame):
-    return Detector().process(frame.select(FEATURES).to_numpy(), frame["pump"].to_list())
+    return Detector().process(frame.select(FEATURES).to_numpy(), frame["pump"].to_list(), frame["time"])
 
 
 def as_pandas(frame):
@@ -178,7 +178,7 @@ def test_a_mistake_is_named_and_teaches_nothing(frame, expected, arguments, caus
     detector.process(frame[:1000], "pump", "time")
     with pytest.raises(ValueError, match=cause):
         detector.process(*arguments(frame[:2]))
-    assert_array_equal(detector.process(frame[1000:], "pump").score, expected.score[1000:])
+    assert_array_equal(detector.process(frame[1000:], "pump", "time").score, expected.score[1000:])
 
 
 def test_the_library_loads_no_client_no_server_and_no_table_library():

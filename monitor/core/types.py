@@ -235,6 +235,15 @@ class Alert:
     """Its key's, as they were when it fired."""
 
 
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """What an operator said of an incident."""
+
+    is_fault: bool
+    deviations: dict[str, float]
+    """Each blamed sensor's value less its expected one, at the incident's worst."""
+
+
 def incident_id(monitor: str, key: str, kind: Kind, sensor: str, *position: int) -> str:
     """Name an incident by what opened it, so that a rerun gives the same name."""
     identity = json.dumps([monitor, key, kind, sensor, *map(int, position)])
@@ -275,6 +284,12 @@ class Scores:
     """Each row sums to 1. Its largest entry is the top feature."""
     alerts: list[Alert]
     """In the order of the rows that caused them."""
+    severity: Bytes
+    """Of the key's open process incident: 0 for none, 1 for a warning, 2 if it is critical."""
+    changes: list[Alert]
+    """Open incidents as they stood when they escalated or came to blame another sensor."""
+    expected_values: Floats
+    """Like the batch's values: what each reading should have been. It has no rows unless it was asked for."""
 
     @property
     def outlier(self) -> Bools:

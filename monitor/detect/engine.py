@@ -1,109 +1,69 @@
 """The detector of one pipeline: batches in, scores and alerts out, and what an operator may do to a key."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from monitor.core.errors import DamagedError
-from monitor.core.types import NO_TIME, Alert, Batch, Codes, Scores
+from monitor.core.types import NO_TIME, Alert, Batch, Scores, Verdict
 from monitor.core.views import MODEL_STATES, KeyDetail, Overview
-from monitor.detect import kernel, layouts
-from monitor.detect.alerts import PROCESS, OpenAlerts, number
-from monitor.detect.rules import kernel_constants, model_layout
+from monitor.detect import endings, kernel, layouts
+from monitor.detect.alerts import Cause, OpenAlerts, blames, number
+from monitor.detect.blocks import Block
+from monitor.detect.rules import check_settings
+from monitor.detect.scoring import Scoring
 from monitor.detect.settings import DetectorSettings
-from monitor.detect.store import NO_MODE, Store
+from monitor.detect.store import NO_MODE, Key, Store, most_regimes, places_of, unpack_key
+from monitor.jit.lanes import LANES
 from monitor.state.detector import DetectorState, OpenAlert
 
-_NOTHING_HELD = np.zeros((0, 0), np.bool_)
+_DISMISSED_MARGIN, _CONFIRMED_SHARE = 1.25, 0.5
+"""A dismissal covers deviations up to this multiple of its own, and a confirmation those from this one on."""
 
 
 class Engine:
-    """A model for each key and mode, and the incidents of each key.
+    """A model for each key and mode, over the sensors that the key reports, and the incidents of each key.
 
     The numbers depend on a key's own records alone: not on how they are cut into batches, on other keys, or
-    on a `dump` and `load` in between.
+    on a `dump` and `load` in between. With `explain`, scores hold the expected values of every row.
     """
 
-    def __init__(self, settings: DetectorSettings, features: Sequence[str], monitor: str) -> None:
-        self.settings, self.features = settings, tuple(features)
-        size = len(features)
-        self._constants = kernel_constants(settings, self.features)
-        self._store = Store(layouts.Key, model_layout(settings), size)
-        self._alerts = OpenAlerts(monitor, self.features)
-        self._note = layouts.Note.dtype(size)
+    def __init__(
+        self, settings: DetectorSettings, features: Sequence[str], monitor: str, explain: bool = False
+    ) -> None:
+        self.settings, self.features, self.explain = settings, tuple(features), explain
+        check_settings(settings, self.features)
+        self._store = Store(settings, self.features)
+        self._alerts = OpenAlerts(monitor)
+        # One more lane of cells, in which the kernel notes the size that it last used this for.
+        self._scratch = layouts.Work.zeros(len(features) + LANES)
 
-    def __contains__(self, key: str) -> bool:
-        return key in self._store.slots.of
+    def __contains__(self, name: str) -> bool:
+        return name in self._store.keys
 
     def process(self, batch: Batch) -> Scores:
         """Score each row that is fit for it, before learning from it."""
-        store, rows = self._store, len(batch)
-        if batch.values.shape != (rows, len(self.features)):
+        return self.scoring(batch).run()
+
+    def scoring(self, batch: Batch) -> Scoring:
+        if batch.values.shape != (len(batch), len(self.features)):
             raise ValueError(
-                f"expected {rows} rows of {len(self.features)} features, got {batch.values.shape}"
+                f"expected {len(batch)} rows of {len(self.features)} features, got {batch.values.shape}"
             )
-        key_slots, model_slots, model_of = store.place(batch)
-        status = batch.status.astype(np.uint8)
-        distance, score = np.empty(rows), np.empty(rows)
-        opened_by, broken_by = np.empty(rows, np.int32), np.empty(rows, np.int32)
-        cells = np.empty((rows, self._note.itemsize // 8))
-        noted = kernel.run(
-            *self._constants,
-            store.keys.cells,
-            store.models.cells,
-            key_slots,
-            model_slots,
-            _plain(batch.key, np.int32),
-            _plain(model_of, np.int32),
-            _plain(batch.values, np.float64),
-            _NOTHING_HELD if batch.unsent is None else _plain(batch.unsent, np.bool_),
-            _plain(batch.time, np.int64),
-            status,
-            distance,
-            score,
-            opened_by,
-            broken_by,
-            np.empty(kernel.CHUNK + 1 + len(key_slots), np.int32),
-            cells,
-        )
-        if not noted:
-            none = np.empty((0, len(self.features)))
-            return Scores(
-                status, distance, score, opened_by, [], broken_by, [], np.empty(0, np.int64), none, none, []
-            )
+        return Scoring(self._store, self._alerts, self._scratch, batch, self.explain)
 
-        notes = cells[:noted].view(self._note)[:, 0]
-        order = np.argsort(notes["row"])
-        events = notes["events"][order]
-        outliers, news = order[events & layouts.OUTLIER > 0], order[events > layouts.OUTLIER]
-        alerts, incidents, faults = self._alerts.follow(batch, cells[news].view(self._note)[:, 0])
-        return Scores(
-            status,
-            distance,
-            score,
-            *_recode(opened_by, news, incidents, noted),
-            *_recode(broken_by, news, faults, noted),
-            notes["row"][outliers],
-            notes["verdict"]["expected"][outliers],
-            notes["verdict"]["share"][outliers],
-            alerts,
-        )
+    def configure(self, name: str, settings: DetectorSettings) -> None:
+        """Give a key settings of its own, now or for when it appears. The method stays the engine's."""
+        if settings.method != self.settings.method:
+            raise ValueError("all keys of an engine have one method")
+        check_settings(settings, self.features)
+        self._store.own_settings[name] = settings
+        if key := self._store.keys.get(name):
+            key.rules = self._store.rules_for(name, key.sensors)
+            self._store.publish(key)
 
-    def dump(self, key: str) -> DetectorState:
-        """Return everything about a key."""
-        store, slot = self._store, self._store.slots.of[key]
-        return DetectorState(
-            self.settings.method,
-            self.features,
-            store.keys.pack(slot),
-            {mode: store.models.pack(model) for mode, model in store.modes[slot].items()},
-            [
-                OpenAlert.of(None if sensor == PROCESS else self.features[sensor], alert)
-                for sensor, alert in self._alerts.of.get(key, {}).items()
-            ],
-        )
+    # Memory
 
     @property
     def memory(self) -> int:
@@ -112,160 +72,201 @@ class Engine:
 
     @property
     def memory_of_new_key(self) -> int:
-        """The bytes that a key with one mode will come to use."""
-        return self._store.keys.fields.itemsize + self._store.models.fields.itemsize
+        """The bytes that a key without modes can come to use outside an incident, if it has every sensor."""
+        size = len(self.features)
+        model = Block.bytes_for(self._store.model_layout, size, most_regimes(size, NO_MODE))
+        return Block.bytes_for(layouts.Key, size) + Block.bytes_for(layouts.Mode, size) + model
 
-    def load(self, key: str, state: DetectorState) -> None:
-        """Go on from a dump, in place of anything known about the key."""
-        self._require_fit(state)
-        self.forget(key, NO_TIME, "")
-        slot = self._store.add_key(key)
-        self._store.keys.unpack(slot, state.arrays)
-        self._load_models(slot, state)
-        for alert in state.alerts:
-            sensor = PROCESS if alert.sensor is None else self.features.index(alert.sensor)
-            self._alerts.of.setdefault(key, {})[sensor] = alert.alert(self._alerts.monitor, key)
+    def largest_dump(self, modes: int) -> int:
+        """Return the most bytes that a key with so many modes can take, with its references and an `undo`."""
+        size, store = len(self.features), self._store
+        regimes = most_regimes(size, "any" if modes > 1 else NO_MODE) * (self.settings.method == "adaptive")
+        packed = (Block(layouts.Mode, size).pack(), Block(store.model_layout, size, regimes).pack(regimes))
+        mode, model = (len(arrays.index) + len(arrays.data) for arrays in packed)
+        return 2 * Block.bytes_for(layouts.Key, size) + modes * (2 * mode + (3 if regimes else 2) * model)
 
-    def _require_fit(self, state: DetectorState) -> None:
-        sensors = {alert.sensor for alert in state.alerts} - {None, *self.features}
-        if sensors or (state.method, state.sensors) != (self.settings.method, self.features):
-            raise DamagedError("it is for another method or other features")
+    def blocks(self, name: str) -> list[Block]:
+        key = self._store.keys[name]
+        modes = key.modes.values()
+        return [key.block, *(it for mode in modes for it in (mode.block, mode.model, mode.reference) if it)]
 
-    def _load_models(self, slot: int, state: DetectorState) -> None:
-        for mode, arrays in state.modes.items():
-            self._store.models.unpack(self._store.add_model(slot, mode), arrays)
+    # Snapshots
 
-    def adopt(self, key: str, state: DetectorState, now: int, reason: str) -> list[Alert]:
-        """Take only the models of a dump, and resolve what is open."""
-        self._require_fit(state)
-        slot = self._store.slots.of[key] if key in self else self._store.add_key(key)
-        alerts = self._resolve(key, now, reason)
-        self._store.drop_models(slot)
-        self._load_models(slot, state)
-        models = [self._model(model) for model in self._store.modes[slot].values()]
-        self._state(key)["ready"] = any(model["ready"] for model in models)
-        for model in models:
-            model["last_record"] = model["troubled"] = model["evidence"] = 0
+    def dump(self, name: str) -> DetectorState:
+        """Return everything about a key."""
+        key = self._store.keys[name]
+        return DetectorState(
+            self.settings.method,
+            key.sensors,
+            key.block.pack(),
+            {mode: it.pack() for mode, it in key.modes.items()},
+            [OpenAlert.of(sensor, alert) for sensor, alert in self._alerts.of.get(name, {}).items()],
+        )
+
+    def load(self, name: str, state: DetectorState, now: int = NO_TIME) -> list[Alert]:
+        """Go on from a dump, in place of anything known about the key.
+
+        A sensor that is no longer a feature is dropped. Return the alerts that this resolves.
+        """
+        sensors = self._sensors_of(state)
+        places = places_of(sensors, state.sensors)
+        block = unpack_key(Block.unpack(layouts.Key, state.arrays, len(state.sensors), places), places)
+        if bool(block.fields["incident"]["severity"]) != any(it.sensor is None for it in state.alerts):
+            raise DamagedError("its incident and its alerts disagree")
+        self._alerts.of.pop(name, None)
+        if name in self:
+            self._store.drop_key(name)
+        key = self._store.add_key(name, sensors)
+        key.block = block
+        self._load_modes(key, state)
+        for stored in state.alerts:
+            alert = stored.alert(self._alerts.monitor, name)
+            if stored.sensor is None and block.fields["incident"]["severity"] == layouts.CRITICAL:
+                alert = replace(alert, severity="critical", escalated=True)
+            self._alerts.of.setdefault(name, {})[stored.sensor] = alert
+        if sensors == state.sensors:
+            return []
+        return [replace(it, reason="removed") for it in self._alerts.follow_sensors(name, key, Cause(now))]
+
+    def adopt(self, name: str, state: DetectorState, now: int, reason: str) -> list[Alert]:
+        """Take only the models of a dump, as they stood before any incident, and resolve what is open."""
+        sensors = self._sensors_of(state)
+        key = self._store.keys.get(name) or self._store.add_key(name, sensors)
+        alerts = self._resolve_all(name, now, reason)
+        self._store.drop_modes(key)
+        self._store.set_sensors(name, sensors)
+        self._load_modes(key, state)
+        endings.end_incident(key, reason)
+        self._store.publish(key)
+        for mode in key.modes.values():
+            mode.block.fields["last_record"] = 0
+        key.block.fields["ready"] = any(mode.block.fields["ready"] for mode in key.modes.values())
         return alerts
 
-    def accept(self, key: str, now: int) -> list[Alert]:
-        """Take the present for normal: a frozen sensor for a constant, and a missing one for removed."""
-        if key not in self:
-            return []
-        state, modes = self._state(key), self._store.modes[self._store.slots.of[key]]
-        broken = state["fault"] > 0
-        for slot in modes.values():
-            habits = self._model(slot)["habits"]
-            for run in ("repeats", "gap"):
-                np.maximum(habits[f"longest_{run}"], habits[run], out=habits[f"longest_{run}"])
-            for name in ("changes", "repeats", "gap"):
-                habits[name][broken] = 0
-        if modes and self.settings.method == "adaptive":
-            if state["severity"]:
-                state["accepted"] = state["opened_at"]
-            latest = modes[self._latest_mode(modes)]
-            self._store.models.fields[latest]["renew"] = self._model(latest)["ready"]
-            state["ready"] = False
-        return self._resolve(key, now, "accepted")
+    def _sensors_of(self, state: DetectorState) -> tuple[str, ...]:
+        if state.method != self.settings.method:
+            raise DamagedError("it is for another method")
+        if state.sensors == self.features:
+            return self.features
+        return tuple(sensor for sensor in state.sensors if sensor in self.features)
 
-    def relearn(self, key: str, now: int) -> list[Alert]:
+    def _load_modes(self, key: Key, state: DetectorState) -> None:
+        places = places_of(key.sensors, state.sensors)
+        try:
+            for mode, stored in state.modes.items():
+                self._store.add_mode(key, mode).unpack(
+                    stored, self._store.model_layout, len(state.sensors), places
+                )
+        finally:
+            self._store.publish(key)
+
+    # Operators. Each call returns the alerts that it resolves.
+
+    def accept(self, name: str, now: int) -> list[Alert]:
+        """Take the present for normal."""
+        if not ((key := self._store.keys.get(name)) and key.modes):
+            return []
+        alerts = [self._alerts.resolve(name, key, it, "accepted", Cause(now)) for it in self._open(name)]
+        endings.accept(key, key.modes[_latest_mode(key)])
+        return alerts + self._resolve_all(name, now, "accepted")
+
+    def relearn(self, name: str, now: int) -> list[Alert]:
         """Send a key back to its warm-up."""
-        if key not in self:
+        if not (key := self._store.keys.get(name)):
             return []
-        self._store.drop_models(self._store.slots.of[key])
-        self._state(key)["ready"] = False
-        return self._resolve(key, now, "relearned")
-
-    def pin(self, key: str, pinned: bool) -> None:
-        """Stop or resume learning. A model still finishes its warm-up."""
-        if key in self:
-            self._state(key)["pin"] = layouts.PINNED if pinned else layouts.UNPINNED
-
-    def forget(self, key: str, now: int, reason: str) -> list[Alert]:
-        if key not in self:
-            return []
-        alerts = self._resolve(key, now, reason)
-        self._store.drop_key(key)
+        alerts = self._resolve_all(name, now, "relearned")
+        self._store.drop_modes(key)
+        key.block.fields["ready"] = False
         return alerts
+
+    def resolve(self, name: str, now: int, reason: str) -> list[Alert]:
+        """End the process incident alone. With the reason `dismissed`, what it taught the model is kept."""
+        if not self._alerts.incident_id(name):
+            return []
+        key = self._store.keys[name]
+        alert = self._alerts.resolve(name, key, None, reason, Cause(now))
+        endings.end_incident(key, reason)
+        self._store.publish(key)
+        return [alert]
+
+    def set_verdicts(self, name: str, verdicts: Sequence[Verdict]) -> None:
+        """Replace what operators have said of a key's incidents."""
+        if not (key := self._store.keys.get(name)):
+            return
+        state = key.block.fields
+        state["dismissed_up"] = state["dismissed_down"] = state["confirmed_up"] = state["confirmed_down"] = 0
+        state["incident"]["is_confirmed"] = 0
+        for verdict in verdicts:
+            for i, sensor in enumerate(key.sensors):
+                if deviation := verdict.deviations.get(sensor):
+                    side, size = "up" if deviation > 0 else "down", abs(deviation)
+                    if verdict.is_fault:
+                        sizes = state[f"confirmed_{side}"]
+                        sizes[i] = min(sizes[i] or np.inf, _CONFIRMED_SHARE * size)
+                    else:
+                        sizes = state[f"dismissed_{side}"]
+                        sizes[i] = max(sizes[i], _DISMISSED_MARGIN * size)
+
+    def pin(self, name: str, pinned: bool) -> None:
+        """Stop or resume learning. A model still finishes its warm-up."""
+        if key := self._store.keys.get(name):
+            key.block.fields["pin"] = layouts.PINNED if pinned else layouts.UNPINNED
+
+    def forget(self, name: str, now: int, reason: str) -> list[Alert]:
+        self._store.own_settings.pop(name, None)
+        if name not in self:
+            return []
+        alerts = self._resolve_all(name, now, reason)
+        self._store.drop_key(name)
+        return alerts
+
+    def _open(self, name: str) -> list[str | None]:
+        return list(self._alerts.of.get(name, ()))
+
+    def _resolve_all(self, name: str, now: int, reason: str) -> list[Alert]:
+        key = self._store.keys[name]
+        alerts = [self._alerts.resolve(name, key, it, reason, Cause(now)) for it in self._open(name)]
+        if key.block.fields["incident"]["severity"]:
+            endings.end_incident(key, reason)
+        key.block.fields["fault"] = key.block.fields["good_run"] = 0
+        self._store.publish(key)
+        return alerts
+
+    # Views
 
     def overview(self) -> Overview:
         slots = self._store.slots.of
-        states, used = self._store.keys.fields, np.fromiter(slots.values(), np.intp, len(slots))
-        return Overview(
-            list(slots),
-            self._model_state(states["ready"][used], states["pin"][used]),
-            states["records"][used],
-        )
+        return Overview(list(slots), *self._summaries(np.fromiter(slots.values(), np.int64, len(slots))))
 
-    def describe(self, key: str) -> KeyDetail | None:
-        if key not in self:
+    def _summaries(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        states, records = np.empty(len(slots), np.uint8), np.empty(len(slots), np.int64)
+        kernel.summarise(self._store.key_table, slots, states, records)
+        return states, records
+
+    def describe(self, name: str) -> KeyDetail | None:
+        if not (key := self._store.keys.get(name)):
             return None
-        state = self._state(key)
-        latest, modes = state["latest"], self._store.modes[self._store.slots.of[key]]
-        scored = state["records"] > 0
+        state, (model_state,) = key.block.fields, self._summaries(np.array([key.slot]))[0]
+        latest, scored = state["latest"], state["records"] > 0
         return KeyDetail(
-            key=key,
-            state=MODEL_STATES[self._model_state(state["ready"], state["pin"])],
-            mode=self._latest_mode(modes) or None,
+            key=name,
+            state=MODEL_STATES[model_state],
+            mode=_latest_mode(key) or None,
             records=int(state["records"]),
-            warmup=self.settings.warmup_for(len(self.features)),
+            warmup=key.rules.warmup,
             last_time=int(state["last_time"]) if state["has_time"] else NO_TIME,
             score=number(latest["score"]) if scored else None,
             distance=number(latest["distance"]) if scored else None,
-            features=self._alerts.blames(latest, range(len(self.features))) if scored else (),
-            incidents=tuple(self._alerts.as_they_stand(key, state)),
+            features=blames(key, latest, np.argsort(key.rules.block.fields["column"]).tolist())
+            if scored
+            else (),
+            incidents=tuple(self._alerts.as_they_stand(name, key)),
         )
 
     def open_incidents(self) -> list[Alert]:
-        """Return them as they fired, but for their severity. `describe` has the latest blame."""
-        slots = self._store.slots.find(list(self._alerts.of))
-        return self._alerts.with_severities(self._store.keys.fields["severity"][slots].tolist())
-
-    def _state(self, key: str) -> np.void:
-        state: np.void = self._store.keys.fields[self._store.slots.of[key]]
-        return state
-
-    def _model(self, slot: int) -> Any:
-        model = self._store.models.fields[slot]
-        return model["base"] if self.settings.method == "adaptive" else model
-
-    def _latest_mode(self, modes: dict[str, int]) -> str:
-        return max(modes, key=lambda mode: self._model(modes[mode])["last_record"], default=NO_MODE)
-
-    def _model_state(self, ready: Any, pin: Any) -> Any:
-        pinned = np.where(pin, pin == layouts.PINNED, self.settings.pinned)
-        return (ready * (1 + pinned)).astype(np.uint8)
-
-    def _resolve(self, key: str, now: int, reason: str) -> list[Alert]:
-        state = self._state(key)
-        alerts = self._alerts.resolve_all(key, state["severity"], now, reason)
-        for name in (
-            "severity",
-            "evidence",
-            "burden",
-            "open_for",
-            "open_for_records",
-            "broken",
-            "fault",
-            "good_run",
-        ):
-            state[name] = 0
-        return alerts
+        """Return them as they last changed. `describe` has the reading at its worst."""
+        return [alert for alerts in self._alerts.of.values() for alert in alerts.values()]
 
 
-def _plain(array: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
-    """Return a contiguous, writable array: numba would compile the kernel again for any other kind."""
-    flags = array.flags
-    return array if flags.carray and array.dtype == dtype else np.array(array, dtype, order="C")
-
-
-def _recode(
-    note_of_row: Codes, notes: NDArray[np.intp], texts: list[str], noted: int
-) -> tuple[Codes, list[str]]:
-    """Turn each row's note into an index into the distinct texts of the notes."""
-    distinct = {text: code for code, text in enumerate(dict.fromkeys(filter(None, texts)))}
-    if not distinct:
-        return note_of_row, []
-    codes = np.full(noted + 1, -1, np.int32)
-    codes[notes] = [distinct.get(text, -1) for text in texts]
-    return codes[note_of_row], list(distinct)
+def _latest_mode(key: Key) -> str:
+    return max(key.modes, key=lambda mode: key.modes[mode].block.fields["last_record"], default=NO_MODE)

@@ -1,89 +1,134 @@
-"""Turn scores into incidents that open on accumulated evidence and close with hysteresis.
+"""Follow a key's process incident: it opens, escalates, and recovers or becomes the new normal."""
 
-Evidence is a CUSUM of log scores. One gross record opens an incident at once, mild outliers only if they keep
-coming. It is capped, so an incident of any length closes soon after the data returns.
-"""
-
-import math
-
-from monitor.core.types import NO_TIME
-from monitor.detect.layouts import CRITICAL, NEW_NORMAL, OPENED, RECOVERED, WARNING, Key, Model, Rules, Work
+from monitor.core.types import NO_TIME, SECOND
+from monitor.detect.layouts import (
+    BLAMED,
+    CRITICAL,
+    ESCALATED,
+    NEW_NORMAL,
+    OPENED,
+    PAGE,
+    QUIET,
+    RECOVERED,
+    WARNING,
+    Incident,
+    Key,
+    Rules,
+    Work,
+)
 from monitor.jit.compiled import inlined, kernel
+from monitor.model import tuning
+from monitor.model.matrix import copy
 
-NEUTRAL_SCORE = 0.75
-"""A higher score adds evidence, and a lower one takes some away. The adaptive method learns only those."""
-LOWEST_RATIO = 0.5
-"""However good a record is, it takes no more than the log of this away."""
-BYSTANDER_WEIGHT = 0.02
-"""What is left of that where the record could not have shown the fault."""
-OPENING_EVIDENCE = 4.5
-MOST_EVIDENCE = 25.0
-GROSS_DISTANCE = 40.0
-"""An outlier this far out opens an incident at once, however high the limits have been raised."""
-CRITICAL_BURDEN = 100.0
+NAMED_SHARE = 0.15
+RECORDS_TO_PAGE = 3
+GROWING = 1.05
+"""A fault is still growing if the second half of the wait shows so much more than the first."""
+RECORDS_A_DAY = 1440
+"""Where records have no time."""
+_DAY = 86400.0 * SECOND
 
 
 @inlined
-def keep_time(rules: Rules, key: Key, time: int) -> bool:
-    """Advance the key's clock. Return whether its incident had outlasted `relearn_after` before this record.
-
-    A step counts for a tenth of the wait at most, and a step back takes as much away. So neither a stray date
-    nor a weekend switched off makes a fault normal.
-    """
-    waited = key.open_for
-    if time != NO_TIME:
-        if key.severity and key.has_time:
-            most = rules.patience // 10
-            key.open_for += int(min(max(float(time) - float(key.last_time), -most), most))
+def keep_time(key: Key, work: Work, time: int) -> None:
+    """A step counts for a day at most, and a step back takes as much away, so a stray date does no harm."""
+    work.has_time, work.days = time != NO_TIME, 1 / RECORDS_A_DAY
+    if work.has_time:
+        work.days = min(max((float(time) - float(key.last_time)) / _DAY, -1.0), 1.0) * key.has_time
         key.has_time, key.last_time = 1, time
-    if not key.severity:
-        return False
-    if rules.patience and time != NO_TIME:
-        key.open_for_records = 0
-        return min(waited, key.open_for) >= rules.patience
-    key.open_for_records += 1
-    return key.open_for_records >= rules.patience_records
+    key.clock += work.days
 
 
 @inlined
-def close(key: Key) -> None:
-    key.severity = key.open_for = key.open_for_records = 0
-    key.evidence = key.burden = 0.0
+def _name_sensors(incident: Incident, work: Work) -> bool:
+    """Return whether the record blames a sensor that the incident has not blamed yet."""
+    is_new = False
+    for i in range(incident.size):
+        if work.explanation.share[i] >= NAMED_SHARE and work.shows[i] and not incident.named[i]:
+            incident.named[i], is_new = 1.0, True
+    return is_new
 
 
 @kernel
-def _is_witness(key: Key, model: Model, work: Work) -> bool:
-    """Return whether the record could show the fault: it has the mode and the sensors that did."""
-    unseen = 0.0
-    for i in range(key.size):
-        if work.usable[i] != work.usable[i] and not key.fault[i]:
-            unseen += key.latest_outlier.share[i]
-    return unseen <= 0.5 and (not key.severity or model.troubled == key.opened_at)
+def open_incident(key: Key, work: Work, model_days: float, model_records: float) -> int:
+    incident = key.incident
+    incident.severity, incident.records, incident.opened_at = WARNING, 1, key.clock
+    incident.model_days, incident.model_records = model_days, model_records
+    incident.top, incident.sign, incident.worst_size = work.top, work.sign, work.blame_size
+    _name_sensors(incident, work)
+    incident.named[work.top] = 1.0
+    copy(work.explanation.row, incident.worst.row, incident.worst.cells)
+    return OPENED
 
 
 @inlined
-def weigh(key: Key, model: Model, work: Work, score: float, outlasted: bool) -> int:
-    """Add a score to the evidence. Return the event that follows, or 0."""
-    if score <= NEUTRAL_SCORE and key.evidence + model.evidence == 0:
-        return 0
-    gain = min(math.log(max(score / NEUTRAL_SCORE, LOWEST_RATIO)), MOST_EVIDENCE)
-    model.evidence = min(max(model.evidence + gain, 0.0), MOST_EVIDENCE)
-    if gain < 0 and not _is_witness(key, model, work):
-        gain *= BYSTANDER_WEIGHT
-    key.evidence = min(max(key.evidence + gain, 0.0), MOST_EVIDENCE)
-    if not key.severity:
-        if score <= 1 or (key.evidence < OPENING_EVIDENCE and work.distance < GROSS_DISTANCE):
-            return 0
-        key.severity, key.evidence = WARNING, MOST_EVIDENCE
-        key.opened_at = model.troubled = key.records
-        return OPENED
-    if score > 1 and model.evidence >= OPENING_EVIDENCE:
-        model.troubled = key.opened_at
-    key.burden += max(gain, 0.0)
-    if key.burden >= CRITICAL_BURDEN:
-        key.severity = CRITICAL
-    if key.evidence == 0:
+def _may_page(key: Key, work: Work) -> bool:
+    """Apply the operator's verdicts: the like of a confirmed fault pages, and that of a dismissed one not."""
+    incident, it, is_dismissed, was_judged = key.incident, work.explanation, True, False
+    for i in range(key.size):
+        if it.share[i] >= 2 * NAMED_SHARE or i == work.top:
+            deviation = it.value[i] - it.expected[i]
+            confirmed = key.confirmed_up[i] if deviation > 0 else key.confirmed_down[i]
+            dismissed = key.dismissed_up[i] if work.pattern[i] > 0 else key.dismissed_down[i]
+            incident.is_confirmed |= work.score > 1 and 0 < confirmed <= abs(deviation)
+            was_judged |= key.dismissed_up[i] + key.dismissed_down[i] > 0
+            is_dismissed &= dismissed > 0 and not abs(deviation) > dismissed
+    if incident.is_confirmed:
+        return work.score > 1
+    is_lasting = work.is_over > 0 and incident.over > tuning.LASTING_RECORDS
+    # Noise takes single records past what was dismissed.
+    incident.unlike_dismissed = 0 if is_dismissed else incident.unlike_dismissed + 1
+    is_unlike = incident.unlike_dismissed >= RECORDS_TO_PAGE * (3 if was_judged else 0)
+    return (work.alarm == PAGE or is_lasting) and is_unlike
+
+
+@inlined
+def _has_outlasted(rules: Rules, incident: Incident, work: Work) -> bool:
+    """No pause counts for over a tenth of the wait, so a long stop does not make a fault normal."""
+    if rules.relearn_days and work.has_time:
+        wait = min(rules.relearn_days, max(tuning.YOUNG * incident.model_days, 1 / RECORDS_A_DAY))
+        before = incident.waited_days
+        incident.waited_days += min(max(work.days, -wait / 10), wait / 10)
+        progress = min(before, incident.waited_days) / wait
+    else:
+        incident.waited_records += 1
+        progress = incident.waited_records / min(rules.relearn_records, tuning.YOUNG * incident.model_records)
+    if work.is_witness and progress <= 0.5:
+        incident.earlier_sum += min(abs(work.top_residual), 1e4)
+        incident.earlier_count += 1
+    elif work.is_witness:
+        incident.later_sum += min(abs(work.top_residual), 1e4)
+        incident.later_count += 1
+    if progress < 1:
+        return False
+    if incident.later_sum * incident.earlier_count <= GROWING * incident.earlier_sum * incident.later_count:
+        return True
+    incident.earlier_sum, incident.earlier_count = incident.later_sum, incident.later_count
+    incident.later_sum = incident.later_count = 0.0
+    incident.waited_days, incident.waited_records = incident.waited_days / 2, incident.waited_records / 2
+    return False
+
+
+@kernel
+def follow_incident(rules: Rules, key: Key, work: Work, pinned: bool) -> int:
+    """Take a scored and explained record into the open incident. Return the events that follow."""
+    incident, events = key.incident, 0
+    incident.records += 1
+    incident.over += work.is_over
+    if work.score > 1 and not work.is_spike and work.shows[work.top]:
+        if _name_sensors(incident, work) or work.top != incident.top:
+            events |= BLAMED
+        if events or work.blame_size > incident.worst_size:
+            incident.worst_size = work.blame_size
+            copy(work.explanation.row, incident.worst.row, incident.worst.cells)
+        if work.top != incident.top:
+            incident.earlier_sum = incident.earlier_count = incident.later_sum = incident.later_count = 0.0
+        incident.top, incident.sign = work.top, work.sign
+    if _may_page(key, work) and incident.severity == WARNING and incident.records >= RECORDS_TO_PAGE:
+        incident.severity = CRITICAL
+        events |= ESCALATED
+    incident.quiet = incident.quiet + work.is_witness if work.alarm == QUIET else min(incident.quiet, 0)
+    if incident.quiet >= tuning.QUIET_RECORDS:
         return RECOVERED
-    if outlasted:
-        key.accepted = key.opened_at
-    return NEW_NORMAL * outlasted
+    may_relearn = not (pinned or incident.is_confirmed) and rules.relearn_records > 0
+    return NEW_NORMAL if may_relearn and _has_outlasted(rules, incident, work) else events

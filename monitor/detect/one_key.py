@@ -1,83 +1,83 @@
-"""The detector's kernel for one key and one record at a time, with none of the cost of making a batch."""
+"""An engine for one key and one record at a time, with none of the cost of making a batch for each."""
 
 import struct
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from monitor.core.types import NO_TIME, Status
-from monitor.detect import kernel, layouts
-from monitor.detect.rules import kernel_constants, model_layout
+from monitor.core.types import Batch, Floats, Status
+from monitor.detect import kernel
+from monitor.detect.engine import Engine
 from monitor.detect.settings import DetectorSettings
-from monitor.detect.store import Rows
-from monitor.state.arrays import Arrays
+from monitor.state.detector import DetectorState
 
+_KEY = ""
 _FIT_TO_SCORE = int(Status.SCORED)
 
 
 class OneKey:
-    """Gives the scores of an `Engine` for a key with no modes and no times. It raises no alerts."""
+    """Gives the scores of an `Engine` for a key with no modes and no times.
 
-    def __init__(self, settings: DetectorSettings, size: int, narrower: "OneKey | None" = None) -> None:
-        """Go on from `narrower`, if given. Its features are the first ones, and the others never reported."""
-        self._settings, self._size = settings, size
-        constants = kernel_constants(settings, list(map(str, range(size))))
-        self._rows = Rows(layouts.Key, size), Rows(model_layout(settings), size)
-        for rows in self._rows:
-            rows.reserve(2)
-        keys, models = (rows.cells for rows in self._rows)
-        self._slots, self._live = (list(keys), list(models)), 0
-        self._tried: list[float] | None = None
-        self._write = struct.Struct(f"{size}d").pack_into
-        self._slot, first = np.zeros(1, np.int32), np.zeros(1, np.int32)
-        self._values, self._status, self._score = np.empty((1, size)), np.empty(1, np.uint8), np.empty(1)
-        self._arguments = (
-            *(*constants, keys, models, self._slot, self._slot, first, first),
-            *(self._values, np.zeros((0, 0), np.bool_), np.full(1, NO_TIME)),
-            *(self._status, np.empty(1), self._score, np.empty(1, np.int32), np.empty(1, np.int32)),
-            *(np.empty(kernel.CHUNK + 2, np.int32), layouts.Note.zeros(1, size)),
+    To score a record, it is learned, and that is undone unless `learn` then gets the same record.
+    """
+
+    def __init__(self, settings: DetectorSettings, size: int, state: DetectorState | None = None) -> None:
+        """Go on from `state`, if given. Its sensors are the first ones."""
+        self._engine = Engine(settings, list(map(str, range(size))), "")
+        self._batch = Batch.of(
+            self._engine.features, np.full((1, size), np.nan), [_KEY], np.zeros(1, np.int32)
         )
-        if narrower:
-            for wide, narrow in zip(self._rows, narrower._rows, strict=True):
-                _copy_fields(wide.fields[:1], narrow.fields[[narrower._live]])
-            model = self._rows[1].fields["base"] if settings.method == "adaptive" else self._rows[1].fields
-            model["waiting"][0] += size - narrower._size
+        self._write = struct.Struct(f"{size}d").pack_into
+        self._tried: list[float] | None = None
+        self._undo: Callable[[], None] = self._restore_cells
+        self._load(state)
 
     def score(self, readings: list[float]) -> float:
-        """Return the score of the next record, or NaN. The kernel runs on a copy of the key."""
-        trial = 1 - self._live
-        for slots in self._slots:
-            slots[trial][:] = slots[self._live]
-        self._run(trial, readings)
-        self._tried = readings
-        return self._score.item()
+        """Return the score of the next record, or NaN."""
+        if self._tried is not None:
+            self._undo()
+        for cells, saved in self._saved:
+            saved[:] = cells
+        self._write(self._batch.values.data, 0, *readings)
+        self._tried, self._undo, scoring = readings, self._restore_cells, self._scoring
+        scoring.status[0], scoring.outliers[0], scoring.cursors[0, 0] = _FIT_TO_SCORE, 0, 0
+        if not kernel.run(1, *scoring.arguments):
+            return scoring.numbers.item(0) if scoring.status[0] == _FIT_TO_SCORE else np.nan
+        # This record changes more than cells, so it takes the long way.
+        self._restore_cells()
+        before = self._engine.dump(_KEY)
+        score: float = self._engine.process(self._batch).score.item()
+        self._undo = lambda: self._load(before)
+        self._prepare()
+        return score
 
     def learn(self, readings: list[float]) -> None:
-        """Take the next record. If it has just been scored, the copy has learned it already."""
-        if readings == self._tried:
-            self._live = 1 - self._live
-        else:
-            self._run(self._live, readings)
+        if readings != self._tried:
+            self.score(readings)
         self._tried = None
 
-    def _run(self, slot: int, readings: list[float]) -> None:
-        self._slot[0], self._status[0] = slot, _FIT_TO_SCORE
-        self._write(self._values.data, 0, *readings)
-        kernel.run(*self._arguments)
+    def dump(self) -> DetectorState:
+        if self._tried is not None:
+            self._undo()
+        self._tried = None
+        return self._engine.dump(_KEY)
+
+    def _load(self, state: DetectorState | None) -> None:
+        if state:
+            self._engine.load(_KEY, state)
+        self._prepare()
+
+    def _prepare(self) -> None:
+        self._scoring = self._engine.scoring(self._batch)
+        self._scoring.link(0, 1)
+        self._saved: list[tuple[Floats, Floats]] = [
+            (it.cells, it.cells.copy()) for it in self._engine.blocks(_KEY)
+        ]
+
+    def _restore_cells(self) -> None:
+        for cells, saved in self._saved:
+            cells[:] = saved
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return OneKey, (self._settings, self._size), [rows.pack(self._live) for rows in self._rows]
-
-    def __setstate__(self, packed: list[Arrays]) -> None:
-        for rows, arrays in zip(self._rows, packed, strict=True):
-            if not isinstance(arrays, Arrays):
-                raise ValueError("this pickle is from a release of outlier-monitor with other models")
-            rows.unpack(self._live, arrays)
-
-
-def _copy_fields(wide: np.ndarray, narrow: np.ndarray) -> None:
-    """Copy each vector and matrix into the corner of a larger one."""
-    for name in wide.dtype.names or ():
-        _copy_fields(wide[name], narrow[name])
-    if not wide.dtype.names:
-        wide[tuple(map(slice, narrow.shape))] = narrow
+        return OneKey, (self._engine.settings, len(self._engine.features), self.dump())

@@ -1,45 +1,55 @@
-"""The textbook method: score d² against the F limit, then learn the record, whatever it was."""
+"""The textbook method: score d² against the F limit, then learn the record, whatever it was.
+
+Incidents follow a CUSUM of log scores. One gross record opens an incident at once, and mild outliers only if
+they keep coming. The sum is capped, so an incident of any length closes soon after the data returns.
+"""
 
 import math
 
-from monitor.detect.layouts import Model, Rules, Work
+from monitor.detect.layouts import PAGE, QUIET, UNEASY, WARN, Key, Model, Rules, Work
 from monitor.jit.compiled import inlined, kernel
-from monitor.jit.lanes import Vector
-from monitor.model.blame import MOVED_CONSTANT
+from monitor.jit.lanes import vector_at
+from monitor.model.blame import blame
 from monitor.model.limits import contrast, f_quantile, typical
-from monitor.model.moments import effective_count, measure, rebuild, rescale, variance
+from monitor.model.moments import effective_count
+
+NEUTRAL_SCORE = 0.75
+"""A higher score adds evidence, and a lower one takes some away."""
+LOWEST_RATIO = 0.5
+"""However good a record is, it takes no more than the log of this away."""
+OPENING_EVIDENCE, MOST_EVIDENCE = 4.5, 25.0
+GROSS_DISTANCE = 40.0
+
+
+@inlined
+def judge(rules: Rules, key: Key, model: Model, work: Work) -> None:
+    rank, count = work.overall.rank, effective_count(model.overall)
+    value = rules.sensitivity * work.overall.squared / typical(rank, count)
+    limit = f_quantile(vector_at(rules.quantiles), rank, count)
+    work.score, work.alarm, work.is_over = value / limit, QUIET, 0
+    weight, incident = contrast(value, limit), key.incident
+    if weight > NEUTRAL_SCORE or model.evidence:
+        gain = math.log(max(weight / NEUTRAL_SCORE, LOWEST_RATIO))
+        model.evidence = min(model.evidence + gain, MOST_EVIDENCE) if model.evidence + gain > 0 else 0.0
+        work.alarm = UNEASY
+        if weight > 1 and (model.evidence >= OPENING_EVIDENCE or work.distance >= GROSS_DISTANCE):
+            work.alarm = PAGE if model.evidence == MOST_EVIDENCE else WARN
+    incident.hold = max(incident.hold + (2 if work.alarm >= WARN else -1), 0) if incident.severity else 0
+    work.is_witness, work.is_spike = not incident.hold, 0
 
 
 @kernel
-def rebuild_level(rules: Rules, model: Model, work: Work, shrinkage: float) -> None:
+def explain(key: Key, model: Model, work: Work) -> None:
+    seen, explanation = work.overall, work.explanation
+    blame(model.overall, seen, work.pattern, explanation.share)
+    work.top, work.blame_size, work.top_residual = 0, work.distance, 0.0
     for i in range(model.size):
-        own = variance(model.level, i)
-        work.extra[i] = max(rules.least_variance[i] - own, shrinkage * own) * model.member[i]
-    rescale(model.level)
-    rebuild(model.level, model.level.scatter, work.extra, work.level.root)
-
-
-@inlined
-def measure_level(rules: Rules, model: Model, work: Work, complete: bool) -> None:
-    """Measure the record itself, first rebuilding the inverse if that is due."""
-    level = model.level
-    due = level.wear >= 1 if model.ready else not complete and model.count >= model.next_rebuild
-    if due:
-        # A warm-up needs the inverse only for gaps, and few records predict those better when held back.
-        model.next_rebuild = model.count + model.count // 16
-        rebuild_level(rules, model, work, 0.0 if model.ready else (model.size / (model.count + 1)) ** 2)
-    measure(level, work.usable, work.level)
-    work.level.squared += MOVED_CONSTANT * work.level.moved
-    work.distance = math.sqrt(work.level.squared)
-
-
-@inlined
-def score_level(rules: Rules, limits: Vector, model: Model, work: Work) -> float:
-    """Set the score, and return its weight as evidence for an incident."""
-    rank, count = work.level.rank, effective_count(model.level)
-    value, limit = (
-        rules.sensitivity * work.level.squared / typical(rank, count),
-        f_quantile(limits, rank, count),
-    )
-    work.score = value / limit
-    return contrast(value, limit)
+        expected = model.overall.mean[i] + seen.error[i] - work.pattern[i]
+        explanation.expected[i] = expected if model.member[i] else math.nan
+        work.shows[i] = 1.0
+        if explanation.share[i] > explanation.share[work.top]:
+            work.top = i
+    work.sign = math.copysign(1.0, work.pattern[work.top])
+    if key.incident.severity and work.distance <= key.incident.worst_size:
+        # Only a worse record changes the blame.
+        work.top, work.is_spike = key.incident.top, 1

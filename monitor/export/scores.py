@@ -9,6 +9,7 @@ import polars as pl
 from monitor.core.types import NO_TIME, SECOND, Codes, Floats, Longs, Result, Status
 from monitor.export.files import spreadsheet_texts
 
+_SEVERITIES = pl.Series([None, "warning", "critical"])
 _STATUSES = pl.Series([status.label for status in Status])
 
 
@@ -56,6 +57,7 @@ def score_table(
             "top_value": for_outliers(batch.values[outliers, top]),
             "top_expected": for_outliers(scores.expected[each, top]),
             "top_share": for_outliers(scores.share[each, top]),
+            "severity": _SEVERITIES.gather(scores.severity),
         }
     )
     return table.filter(batch.index >= 0) if batch.index.min(initial=0) < 0 else table

@@ -53,10 +53,12 @@ def _symptom(alert: Alert) -> str:
     if alert.kind == "process":
         return "; ".join(map(_reading, blamed(alert)))
     top = alert.features[0]
+    names, more = [blame.name for blame in alert.features[:_NAMED_FEATURES]], alert.features[_NAMED_FEATURES:]
+    sensors = f"sensor{'s' * (len(names) > 1)} {', '.join(names)}" + f" and {len(more)} more" * bool(more)
     if alert.status == "resolved":
-        return f"sensor {top.name} faulty"
-    reading = "" if top.value is None else f" at {top.value:.6g}"
-    return f"sensor {top.name} {alert.reason.replace('_', ' ')}{reading}"
+        return f"{sensors} faulty"
+    reading = "" if top.value is None or len(names) > 1 else f" at {top.value:.6g}"
+    return f"{sensors} {alert.reason.replace('_', ' ')}{reading}"
 
 
 def finding(alert: Alert) -> str:

@@ -90,10 +90,14 @@ def where(_: Any, condition: Any, yes: Any, no: Any) -> Any:
     return _LANES(condition, yes, no), _lanewise(emit)
 
 
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", b, a), b, a)
+
+
 @_intrinsic
 def larger(_: Any, a: Any, b: Any) -> Any:
     """Return the larger in each lane, or `a` where either is NaN."""
-    return _LANES(a, b), _lanewise(lambda ops, a, b: ops.select(ops.fcmp_ordered(">", b, a), b, a))
+    return _LANES(a, b), _lanewise(_larger)
 
 
 @_intrinsic
@@ -108,17 +112,46 @@ def spread(_: Any, number: Any) -> Any:
     return _LANES(number), _lanewise(lambda _, lanes: lanes)
 
 
-@_intrinsic
-def total(_: Any, lanes: Any) -> Any:
-    """Add the lanes up, pairwise."""
-
+def _llvm(name: str) -> Callable[..., Any]:
     def emit(builder: Any, lanes: Any) -> Any:
-        for half in (4, 2, 1):
-            partners = _INDEXES([lane ^ half for lane in range(LANES)])
-            lanes = builder.fadd(lanes, builder.shuffle_vector(lanes, lanes, partners))
+        kind = ir.FunctionType(_DOUBLES, [_DOUBLES])
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f64")
+        return builder.call(function, [lanes])
+
+    return _lanewise(emit)
+
+
+@_intrinsic
+def root(_: Any, lanes: Any) -> Any:
+    """Return the square root."""
+    return _LANES(lanes), _llvm("sqrt")
+
+
+@_intrinsic
+def magnitude(_: Any, lanes: Any) -> Any:
+    return _LANES(lanes), _llvm("fabs")
+
+
+def _pairwise(combine: Callable[..., Any]) -> Callable[..., Any]:
+    def emit(builder: Any, lanes: Any) -> Any:
+        for step in range(1, LANES.bit_length()):
+            partners = _INDEXES([lane ^ (LANES >> step) for lane in range(LANES)])
+            lanes = combine(builder, lanes, builder.shuffle_vector(lanes, lanes, partners))
         return builder.extract_element(lanes, ir.IntType(32)(0))
 
-    return types.float64(lanes), _lanewise(emit)
+    return _lanewise(emit)
+
+
+@_intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    """Add the lanes up."""
+    return types.float64(lanes), _pairwise(ir.IRBuilder.fadd)
+
+
+@_intrinsic
+def highest(_: Any, lanes: Any) -> Any:
+    """Return the largest of the lanes, none of which is NaN."""
+    return types.float64(lanes), _pairwise(_larger)
 
 
 def _lanes_at(builder: Any, vector: Any, index: Any) -> Any:
@@ -150,6 +183,13 @@ def store(_: Any, vector: Any, index: Any, lanes: Any) -> Any:
 def at(_: Any, vector: Any, index: Any) -> Any:
     """Return vector[index:]."""
     return POINTER(vector, types.intp), lambda _, builder, __, args: builder.gep(args[0], [args[1]])
+
+
+@_intrinsic
+def vector_at(_: Any, address: Any) -> Any:
+    """Return the vector at a memory address. Whoever owns that memory must keep it alive."""
+    doubles = ir.DoubleType().as_pointer()
+    return POINTER(types.int64), lambda _, builder, __, args: builder.inttoptr(args[0], doubles)
 
 
 @_intrinsic

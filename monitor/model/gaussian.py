@@ -33,7 +33,7 @@ _as_fit = _Fit.reader()
 @entry
 def _invert(cells: Floats, size: int) -> None:
     fit = _as_fit(row_of(cells, 0), size)
-    rebuild(fit.moments, fit.moments.scatter, fit.seen.spare, fit.seen.root)
+    rebuild(fit.moments, fit.seen.spare, fit.seen.root)
 
 
 @entry
@@ -206,7 +206,7 @@ class Gaussian:
 
     def _fit(self) -> Floats:
         if self._inverted is None:
-            cells = _Fit.zeros(1, self.size)
+            cells = _Fit.zeros(self.size)[None]
             moments = self._fields(cells)["moments"]
             moments["weight"] = moments["squared_weight"] = self._divisor + 1
             moments["scatter"][:, : self.size] = self._scatter

@@ -23,6 +23,12 @@ def copy(source: Vector, target: Vector, cells: int) -> None:
 
 
 @inlined
+def scale(vector: Vector, cells: int, factor: float) -> None:
+    for j in range(0, cells, LANES):
+        store(vector, j, load(vector, j) * factor)
+
+
+@inlined
 def dot(a: Vector, b: Vector, cells: int) -> float:
     sums = spread(0.0)
     for j in range(0, cells, LANES):
@@ -69,6 +75,12 @@ def mirror(matrix: Matrix, size: int, width: int) -> None:
 
 
 @kernel
+def clear_feature(matrix: Matrix, feature: int, size: int, width: int) -> None:
+    for other in range(size):
+        matrix[feature * width + other] = matrix[other * width + feature] = 0.0
+
+
+@kernel
 def _factor(matrix: Matrix, extra: Vector, ridge: float, root: Matrix, size: int, width: int) -> bool:
     """Set root = L⁻¹, where L Lᵀ is the Cholesky factorisation. Return False if that needs a larger ridge."""
     fill(root, size * width, 0.0)
@@ -86,9 +98,7 @@ def _factor(matrix: Matrix, extra: Vector, ridge: float, root: Matrix, size: int
         if not pivot > 0.5 * RIDGE * diagonal:
             return False
         row[k] = 1.0
-        scale = 1 / math.sqrt(pivot)
-        for j in range(0, k + 1, LANES):
-            store(row, j, load(row, j) * scale)
+        scale(row, k + 1, 1 / math.sqrt(pivot))
     return True
 
 
@@ -109,3 +119,13 @@ def invert(matrix: Matrix, extra: Vector, inverse: Matrix, root: Matrix, size: i
     for k in range(size):
         add_outer(inverse, at(root, k * width), 1.0, k + 1, width, True)
     return rank
+
+
+@kernel
+def log_determinant(root: Matrix, size: int, width: int) -> float:
+    """Return that of the matrix last inverted, over the features with a variance."""
+    result = 0.0
+    for k in range(size):
+        if root[k * width + k] > 0:
+            result -= 2 * math.log(root[k * width + k])
+    return result

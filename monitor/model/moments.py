@@ -10,7 +10,7 @@ given those features (the E step of EM), so a gap neither shrinks a variance nor
 from monitor.jit.compiled import inlined, kernel
 from monitor.jit.lanes import LANES, Matrix, Vector, load, spread, store, total, where
 from monitor.jit.layout import Layout
-from monitor.model.matrix import add_outer, dot, fill, invert, multiply
+from monitor.model.matrix import add_outer, clear_feature, dot, fill, invert, multiply, scale
 
 REBUILD_EVERY = 512
 """Updates between two Cholesky rebuilds, at most."""
@@ -23,7 +23,7 @@ class Moments(Layout):
     """Σw, where the latest record has w = 1 + boost."""
     squared_weight: float
     boost: float
-    wear: float
+    staleness: float
     """How far `inverse` may have strayed. At 1 it is due for a rebuild."""
     rank: float
     mean: Vector
@@ -68,25 +68,34 @@ def effective_count(moments: Moments) -> float:
 
 
 @kernel
-def _complete(moments: Moments, x: Vector, seen: Deviation) -> None:
+def _complete(inverse: Matrix, x: Vector, seen: Deviation) -> None:
     """Give the gaps the values that make the distance least, which makes it the marginal distance."""
-    size, width, gaps = moments.size, moments.width, 0
+    size, width, gaps = seen.size, seen.width, 0
     for i in range(size):
-        if x[i] != x[i] and moments.inverse[i * width + i] > 0:
+        if x[i] != x[i] and inverse[i * width + i] > 0:
             seen.gap_index[gaps] = i
             gaps += 1
     seen.gaps = gaps
     fill(seen.spare, width, 0.0)
     for a in range(gaps):
         for b in range(a + 1):
-            cell = int(seen.gap_index[a]) * width + int(seen.gap_index[b])
-            seen.gap_inverse[a * width + b] = moments.inverse[cell]
+            seen.gap_inverse[a * width + b] = inverse[int(seen.gap_index[a]) * width + int(seen.gap_index[b])]
     invert(seen.gap_inverse, seen.spare, seen.gap_inverse, seen.root, gaps, width)
     for a in range(gaps):
         for b in range(gaps):
             pull = seen.pull[int(seen.gap_index[b])]
             seen.error[int(seen.gap_index[a])] -= seen.gap_inverse[a * width + b] * pull
-    multiply(moments.inverse, seen.error, seen.pull, size, width)
+    multiply(inverse, seen.error, seen.pull, size, width)
+
+
+@inlined
+def solve(inverse: Matrix, x: Vector, seen: Deviation, has_gaps: bool) -> None:
+    """Go from `seen.error`, with 0 in the gaps, to the pull and the leverage."""
+    multiply(inverse, seen.error, seen.pull, seen.size, seen.width)
+    seen.gaps = 0
+    if has_gaps:
+        _complete(inverse, x, seen)
+    seen.leverage = max(dot(seen.error, seen.pull, seen.width), 0.0)
 
 
 @inlined
@@ -98,11 +107,7 @@ def measure(moments: Moments, x: Vector, seen: Deviation) -> None:
         value = load(x, j)
         gaps += value != value
         store(seen.error, j, where(value == value, value - load(moments.mean, j), 0.0))
-    multiply(moments.inverse, seen.error, seen.pull, moments.size, width)
-    seen.gaps = 0
-    if total(gaps):
-        _complete(moments, x, seen)
-    seen.leverage = max(dot(seen.error, seen.pull, width), 0.0)
+    solve(moments.inverse, x, seen, total(gaps) > 0)
     seen.squared = seen.leverage * divisor(moments)
     seen.rank = max(moments.rank - seen.gaps, 1.0)
     seen.moved = 0.0
@@ -112,14 +117,11 @@ def measure(moments: Moments, x: Vector, seen: Deviation) -> None:
 
 
 @kernel
-def _add_uncertainty_of_gaps(moments: Moments, seen: Deviation, weight: float) -> None:
-    width, scale = moments.width, weight / divisor(moments)
+def add_uncertainty_of_gaps(scatter: Matrix, seen: Deviation, factor: float) -> None:
     for a in range(seen.gaps):
         for b in range(a + 1):
-            cell = int(seen.gap_index[a]) * width + int(seen.gap_index[b])
-            moments.scatter[cell] += scale * seen.gap_inverse[a * width + b]
-    # The inverse does not follow this part, so it goes stale sooner.
-    moments.wear += 16 * weight / moments.weight
+            cell = int(seen.gap_index[a]) * seen.width + int(seen.gap_index[b])
+            scatter[cell] += factor * seen.gap_inverse[a * seen.width + b]
 
 
 @inlined
@@ -131,7 +133,9 @@ def learn(moments: Moments, seen: Deviation, growth: float) -> None:
     size, width = moments.size, moments.width
     weight = (1 + moments.boost) * growth
     if seen.gaps:
-        _add_uncertainty_of_gaps(moments, seen, weight)
+        add_uncertainty_of_gaps(moments.scatter, seen, weight / divisor(moments))
+        # The inverse does not follow this part, so it goes stale sooner.
+        moments.staleness += 16 * weight / moments.weight
     share = weight / (moments.weight + weight)
     gain = share * moments.weight
     moments.boost = weight - 1
@@ -142,27 +146,25 @@ def learn(moments: Moments, seen: Deviation, growth: float) -> None:
     add_outer(moments.scatter, seen.error, gain, size, width, False)
     stretch = 1 + gain * seen.leverage
     add_outer(moments.inverse, seen.pull, -gain / stretch, size, width, True)
-    moments.wear += 1.0 if stretch > LARGEST_GAIN or seen.moved or weight > 2 else 1 / REBUILD_EVERY
+    moments.staleness += 1.0 if stretch > LARGEST_GAIN or seen.moved or weight > 2 else 1 / REBUILD_EVERY
 
 
 @kernel
-def rescale(moments: Moments) -> None:
-    """Bring the weight of the latest record back to 1. It changes no estimate, but spoils the inverse."""
-    scale = 1 / (1 + moments.boost)
-    moments.weight *= scale
-    moments.squared_weight *= scale * scale
-    moments.boost, moments.wear = 0.0, 1.0
-    for j in range(0, moments.size * moments.width, LANES):
-        store(moments.scatter, j, load(moments.scatter, j) * scale)
+def fade(moments: Moments, factor: float) -> None:
+    """Give the latest record the weight `factor`. That changes no estimate, but spoils the inverse."""
+    factor /= 1 + moments.boost
+    moments.weight *= factor
+    moments.squared_weight *= factor * factor
+    moments.boost, moments.staleness = 0.0, 1.0
+    scale(moments.scatter, moments.size * moments.width, factor)
 
 
 @kernel
-def rebuild(moments: Moments, scatter: Matrix, extra: Vector, root: Matrix) -> None:
-    """Invert the scatter afresh, or a wider one, with the variances `extra` added. Overwrites `extra`."""
-    for j in range(0, moments.width, LANES):
-        store(extra, j, load(extra, j) * divisor(moments))
-    moments.rank = invert(scatter, extra, moments.inverse, root, moments.size, moments.width)
-    moments.wear = 0.0
+def rebuild(moments: Moments, extra: Vector, root: Matrix) -> None:
+    """Invert the scatter afresh, with the variances `extra` added. Overwrites `extra`."""
+    scale(extra, moments.width, divisor(moments))
+    moments.rank = invert(moments.scatter, extra, moments.inverse, root, moments.size, moments.width)
+    moments.staleness = 0.0
 
 
 @inlined
@@ -173,20 +175,7 @@ def variance(moments: Moments, feature: int) -> float:
 @kernel
 def restart_feature(moments: Moments, feature: int, mean: float, variance: float) -> None:
     """Replace what is known of one feature. It starts out uncorrelated with the others."""
-    width = moments.width
-    for other in range(moments.size):
-        moments.scatter[feature * width + other] = moments.scatter[other * width + feature] = 0.0
-    moments.scatter[feature * width + feature] = variance * divisor(moments)
+    clear_feature(moments.scatter, feature, moments.size, moments.width)
+    moments.scatter[feature * moments.width + feature] = variance * divisor(moments)
     moments.mean[feature] = mean
-    moments.wear = 1.0
-
-
-@kernel
-def lighten(moments: Moments, records: float) -> None:
-    """Keep the mean and covariance, but let them count for so many records at most."""
-    if effective_count(moments) > records:
-        scale = (records - 1) / divisor(moments)
-        for j in range(0, moments.size * moments.width, LANES):
-            store(moments.scatter, j, load(moments.scatter, j) * scale)
-        moments.weight = moments.squared_weight = records
-        moments.boost, moments.wear = 0.0, 1.0
+    moments.staleness = 1.0

@@ -313,9 +313,8 @@ class Pipeline:
 
     @property
     def largest_snapshot(self) -> int:
-        """The most bytes that one key can take: all its modes, twice for `undo`, and half-built rows."""
-        # Only one triangle of a matrix is stored, so two copies take little more than one does in memory.
-        return most_modes(self.records) * self._engine.memory_of_new_key * 9 // 8 + _ROOM_FOR_ROWS
+        """The most bytes that one key can take: its models, and half-built rows."""
+        return self._engine.largest_dump(most_modes(self.records)) + _ROOM_FOR_ROWS
 
     # Views
 

@@ -30,41 +30,34 @@ class Arrays(msgspec.Struct, array_like=True, frozen=True):
     @classmethod
     def of(cls, arrays: Mapping[str, NDArray[Any] | np.generic]) -> Self:
         index = tuple([(name, array.dtype, array.shape) for name, array in arrays.items()])
-        return cls(_encode(index), b"".join([array.tobytes() for array in arrays.values()]))
+        return cls(encode_index(index), b"".join([array.tobytes() for array in arrays.values()]))
 
     def read(self) -> Named:
         """Return read-only arrays."""
-        try:
-            return {
-                name: np.ndarray(shape, dtype, self.data, start)
-                for name, dtype, shape, start in _decode(self.index, len(self.data))
-            }
-        except (ValueError, TypeError, zlib.error) as error:
-            raise DamagedError(f"its arrays cannot be read: {error}") from None
-
-    def copy_to(self, targets: Mapping[str, NDArray[Any]]) -> None:
-        """Fill arrays by name. One that is not stored keeps what it holds, which is its default."""
-        for name, array in self.read().items():
-            if (target := targets.get(name)) is not None:
-                if array.shape != target.shape:
-                    raise DamagedError(f"{name} has the shape {array.shape}, not {target.shape}")
-                target[...] = array
+        return {
+            name: np.ndarray(shape, dtype, self.data, start)
+            for name, dtype, shape, start in decode_index(self.index, len(self.data))
+        }
 
 
 # Most keys have the same index, so it is encoded and decoded once.
 @lru_cache(1024)
-def _encode(index: tuple[tuple[str, np.dtype[Any], tuple[int, ...]], ...]) -> bytes:
+def encode_index(index: tuple[tuple[str, np.dtype[Any], tuple[int, ...]], ...]) -> bytes:
     return zlib.compress(msgspec.msgpack.encode([(name, dtype.str, shape) for name, dtype, shape in index]))
 
 
 @lru_cache(1024)
-def _decode(index: bytes, size: int) -> list[tuple[str, np.dtype[Any], tuple[int, ...], int]]:
+def decode_index(index: bytes, size: int) -> list[tuple[str, np.dtype[Any], tuple[int, ...], int]]:
+    """Return each array's name, type, shape and first byte."""
     entries, start = [], 0
-    for name, text, shape in msgspec.msgpack.decode(zlib.decompress(index), type=_Index):
-        if (dtype := np.dtype(text)).kind not in "biuf":
-            raise ValueError(f"{name} does not hold numbers")
-        entries.append((name, dtype, shape, start))
-        start += dtype.itemsize * math.prod(shape)
-    if start != size:
-        raise ValueError(f"they should take {start} bytes, and take {size}")
+    try:
+        for name, text, shape in msgspec.msgpack.decode(zlib.decompress(index), type=_Index):
+            if (dtype := np.dtype(text)).kind not in "biuf" or min(shape, default=0) < 0:
+                raise ValueError(f"{name} does not hold numbers")
+            entries.append((name, dtype, shape, start))
+            start += dtype.itemsize * math.prod(shape)
+        if start != size:
+            raise ValueError(f"they should take {start} bytes, and take {size}")
+    except (ValueError, TypeError, zlib.error) as error:
+        raise DamagedError(f"its arrays cannot be read: {error}") from None
     return entries

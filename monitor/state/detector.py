@@ -9,10 +9,10 @@ from monitor.state.arrays import Arrays
 
 
 class OpenAlert(msgspec.Struct, omit_defaults=True):
-    """An alert that has not resolved, as it fired."""
+    """An alert that has not resolved."""
 
     sensor: str | None
-    """None for the process incident."""
+    """The first of a sensor alert's sensors. None for the process incident."""
     id: str
     severity: Severity
     reason: str
@@ -39,12 +39,20 @@ class OpenAlert(msgspec.Struct, omit_defaults=True):
         )
 
 
+class ModeState(msgspec.Struct, omit_defaults=True):
+    arrays: Arrays
+    """How the sensors report in this mode."""
+    model: Arrays | None = None
+    reference: Arrays | None = None
+    """The model as it stood when the open incident began."""
+
+
 class DetectorState(msgspec.Struct, omit_defaults=True):
     method: str
     sensors: tuple[str, ...]
     """In the order that the arrays have them."""
     arrays: Arrays
     """What belongs to the key, whichever mode it is in."""
-    modes: dict[str, Arrays] = {}
-    """The model of each operating mode. A key without modes has one, whose name is empty."""
+    modes: dict[str, ModeState] = {}
+    """A key without modes has one, whose name is empty."""
     alerts: list[OpenAlert] = []

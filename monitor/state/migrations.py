@@ -1,13 +1,9 @@
 """Turn what an earlier format stored into today's structs. Each function raises ValueError for bad bytes."""
 
-from collections.abc import Sequence
-
 import msgspec
-import numpy as np
 
 from monitor.state import format1
-from monitor.state.arrays import Arrays, Named
-from monitor.state.detector import DetectorState, OpenAlert
+from monitor.state.format1_detector import detector_from_format_1
 from monitor.state.schema import Controls, KeySnapshot, PartitionRecord, Route, Shape
 
 
@@ -23,23 +19,6 @@ def key_from_format_1(body: memoryview, shape: Shape) -> KeySnapshot:
             muted_until=old.muted_until or 0,
             undo=detector_from_format_1(old.before_command, shape.features) if old.before_command else None,
         ),
-    )
-
-
-def detector_from_format_1(data: bytes, sensors: Sequence[str]) -> DetectorState:
-    dump = format1.read_dump(data, sensors)
-    return DetectorState(
-        dump.method,
-        dump.sensors,
-        _with_triangles(dump.key),
-        {mode: _with_triangles(model) for mode, model in dump.modes.items()},
-        msgspec.convert(dump.alerts, list[OpenAlert]),
-    )
-
-
-def _with_triangles(arrays: Named) -> Arrays:
-    return Arrays.of(
-        {name: it[np.tril_indices(len(it))] if it.ndim == 2 else it for name, it in arrays.items()}
     )
 
 

@@ -38,7 +38,7 @@ class Run:
     def __init__(self, values, times=None, **settings):
         self.scores = scores = Detector(**settings).process(values, times=times)
         self.score, self.distance, self.outlier = scores.score, scores.distance, scores.outlier
-        self.is_open = scores.incident >= 0
+        self.is_open, self.is_critical = scores.incident >= 0, scores.severity == 2
         self.broken = np.array([*scores.sensor_faults, ""])[scores.sensor_fault]
         self.top_feature = dict(zip(scores.outlier_rows.tolist(), scores.share.argmax(axis=1), strict=True))
 

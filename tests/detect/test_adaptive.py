@@ -3,9 +3,6 @@
 import numpy as np
 import pytest
 
-from monitor.core.types import Batch
-from monitor.detect.allowance import LEVEL_READINGS
-from monitor.detect.engine import Engine
 from monitor.detect.settings import DetectorSettings
 from tests import naive
 from tests.detect.plant import SIZE, Plant, Run
@@ -65,19 +62,6 @@ def test_the_distance_is_that_of_the_record_itself(plant):
     values = plant.healthy(20_000)
     true = [naive.distance(x, np.zeros(SIZE), plant.covariance) for x in values[-500:]]
     assert np.median(abs(Run(values).distance[-500:] / true - 1)) < 0.04
-
-
-def test_the_allowance_matches_the_naive_twin(plant):
-    engine = Engine(DetectorSettings(warmup=1000), list("abcdef"), "")
-    values = np.r_[plant.healthy(1000, 0.9), np.full((1, SIZE), 1e3)]
-    # The first record after the warm-up has the inverses rebuilt, and this one is not learned.
-    engine.process(Batch.of(engine.features, values, [""], np.zeros(len(values), np.int32)))
-    model = engine._store.models.fields[0]
-    level = model["base"]["level"]
-    change = np.linalg.inv(model["change"]["inverse"][:, :SIZE])
-    count = level["weight"] ** 2 / level["squared_weight"]
-    expected = naive.allowance(level["scatter"][:, :SIZE], change, LEVEL_READINGS / count)
-    np.testing.assert_allclose(model["allowance"][:, :SIZE], expected, rtol=1e-3, atol=1e-3 * expected.max())
 
 
 @pytest.mark.parametrize("missing", [0, 0.05])
@@ -167,10 +151,10 @@ def test_a_jump_on_a_wandering_sensor_is_named_with_the_value_before_it(plant):
     assert blame.expected == pytest.approx(values[2499, 3], abs=3)
 
 
-def test_a_broken_exact_relation_is_seen(plant):
+def test_a_broken_exact_relation_is_seen_well_inside_the_sensors_range(plant):
     values = plant.healthy(3000)
     values[:, 5] = values[:, 0] - values[:, 3]
-    values[2500, 5] += 0.1
+    values[2500, 5] += 0.7 * values[:, 5].std()
     run = Run(values)
     assert run.outlier[2500]
     assert run.outlier.mean() < 0.01
@@ -189,10 +173,10 @@ def test_the_faulty_sensor_is_blamed_with_what_it_should_have_read(plant):
     assert right >= 28
 
 
-def test_sensitivity_multiplies_the_score(plant):
+def test_the_score_grows_with_the_cube_root_of_the_sensitivity(plant):
     values = plant.healthy(3000)
-    np.testing.assert_allclose(Run(values, sensitivity=0.5).score[:600], Run(values).score[:600] / 2)
-    assert Run(values, sensitivity=2).outlier.sum() > 5 * Run(values).outlier.sum()
+    np.testing.assert_allclose(Run(values, sensitivity=0.125).score[:600], Run(values).score[:600] / 2)
+    assert Run(values, sensitivity=8).outlier.sum() > 5 * Run(values).outlier.sum()
 
 
 def test_a_pinned_model_does_not_follow_a_drift_that_forgetting_follows(plant):

@@ -94,14 +94,57 @@ def test_accept_makes_a_sensors_pause_a_habit():
     assert not feed(engine, values[1150:]).alerts
 
 
-def test_a_dump_of_another_shape_is_refused_and_changes_nothing():
-    narrow, wide = engine_for(2), engine_for(3)
-    feed(narrow, np.ones((5, 2)))
-    feed(wide, np.ones((5, 3)))
-    before = wide.dump("a")
-    with pytest.raises(MonitorError, match="other features"):
-        wide.load("a", narrow.dump("a"))
-    assert wide.dump("a") == before
+def test_a_dump_of_another_method_is_refused_and_changes_nothing():
+    plain, adaptive = engine_for(2, method="plain"), engine_for(2)
+    feed(plain, np.ones((5, 2)))
+    feed(adaptive, np.ones((5, 2)))
+    before = adaptive.dump("a")
+    with pytest.raises(MonitorError, match="another method"):
+        adaptive.load("a", plain.dump("a"))
+    assert adaptive.dump("a") == before
+
+
+def test_a_key_holds_only_the_sensors_that_it_reports():
+    values = Plant(0).healthy(3000)
+    wide, narrow = engine_for(100), engine_for(6)
+    scores = feed(wide, np.c_[np.full((3000, 94), np.nan), values])
+    np.testing.assert_array_equal(scores.score, feed(narrow, values).score)
+    assert wide.memory == narrow.memory
+    assert [blame.name for blame in wide.describe("a").features] == [f"x{i}" for i in range(94, 100)]
+
+
+def test_a_stored_key_goes_on_under_other_columns_and_a_dropped_sensors_alert_resolves():
+    plant, old = Plant(0), engine_for(6)
+    values = plant.healthy(6000)
+    values[2900:, 5] = np.nan
+    values[3200:3300] += plant.shift(0, 20)
+    feed(old, values[:3000])
+    new = Engine(DetectorSettings(), ["added", "x4", "x3", "x2", "x1", "x0"], "test")
+    assert [(it.features[0].name, it.reason) for it in new.load("a", old.dump("a"))] == [("x5", "removed")]
+    values[3000:, 5] = plant.random.normal(50, 2, 3000)
+    values[5900:, 5] += 30
+    scores = feed(new, values[3000:, ::-1])
+    assert np.isfinite(scores.score).all()
+    assert [it.features[0].name for it in scores.alerts if it.status == "firing"] == ["x0", "added"]
+
+
+def test_a_key_may_have_settings_of_its_own():
+    engine, values = engine_for(6), Plant(0).healthy(600).repeat(2, axis=0)
+    engine.configure("b", DetectorSettings(warmup=100))
+    status = feed(engine, values, np.tile(np.int32([0, 1]), 600)).status
+    assert [(status[key::2] == Status.WARMING).sum() for key in (0, 1)] == [400, 100]
+
+
+@pytest.mark.parametrize("shift", [2, 40, 1e6])
+def test_after_accept_every_load_is_quiet_and_the_sensor_is_watched(shift):
+    plant, engine = Plant(0), engine_for(6)
+    values = plant.healthy(16_000) + np.outer(np.arange(16_000) // 200 % 2, 8 * plant.loads[0])
+    values[8000:] += plant.shift(0, shift)
+    values[15_900:] += plant.shift(0, 15)
+    feed(engine, values[:8150])
+    assert engine.accept("a", 0)
+    scores = feed(engine, values[8150:], position=np.arange(8150, 16_000))
+    assert [alert.offset for alert in scores.alerts] == [pytest.approx(15_900, abs=5)]
 
 
 def test_too_many_features_are_refused():

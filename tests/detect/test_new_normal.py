@@ -37,14 +37,14 @@ def test_a_wild_value_does_not_spoil_the_new_normal(wild_row):
     _, values = changed(6000, "a huge shift")
     values[4000 + wild_row, 0] = 1e30
     run = Run(values)
-    assert run.openings() == [2000]
+    assert run.openings() == [2000, 4000 + wild_row]
     assert np.median(run.distance[5000:]) == pytest.approx(2.3, abs=0.3)
 
 
-def test_with_times_the_wait_is_a_day_of_record_time():
+def test_with_times_the_wait_is_in_record_time():
     _, values = changed(6000, "a huge shift")
     times = np.datetime64("2026-01-01") + np.arange(6000) * np.timedelta64(30, "s")
-    (ended,) = Run(values, times).alerts("resolved")
+    (ended,) = Run(values, times, relearn_after="24h").alerts("resolved")
     assert ended.reason == "new_normal"
     assert ended.offset == pytest.approx(2000 + 2880, abs=1)
 
@@ -54,14 +54,14 @@ def test_neither_a_stray_date_nor_a_pause_makes_a_fault_normal():
     times = np.datetime64("2026-01-01") + np.arange(3000) * np.timedelta64(1, "s")
     times[2200] += np.timedelta64(400, "D")
     times[2500:] += np.timedelta64(3, "D")
-    assert Run(values, times).is_open[2010:].all()
+    assert Run(values, times, relearn_after="1h").is_open[2010:].all()
 
 
 def test_never_keeps_the_incident_open():
     assert Run(changed(9000)[1], relearn_after="never").is_open[2010:].all()
 
 
-def test_wild_values_while_it_settles_blind_neither_a_sensor_nor_a_constant():
+def test_wild_values_just_after_a_new_normal_blind_neither_a_sensor_nor_a_constant():
     plant, values = changed(7000, "a huge shift")
     values[:, 5] = 5
     values[[4050, 4070], 0] = values[4060, 5] = 9999

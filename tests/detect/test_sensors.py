@@ -96,10 +96,11 @@ def test_with_a_resolution_a_constants_score_grows_with_its_step(plant):
     values = plant.healthy(2000)
     values[:, 3] = 5
     values[1000:1200, 3] = 5.1
-    values[[1400, 1600], 3] = 6, 15
-    run = Run(values, sensors={"x4": {"resolution": 0.1}})
-    assert not run.is_open[:1400].any()
-    assert 1 < run.score[1400] < run.score[1600] / 50
+    runs = []
+    for values[1400, 3] in (6, 15):
+        runs.append(Run(values, sensors={"x4": {"resolution": 0.1}}))
+    assert not runs[0].is_open[:1400].any()
+    assert 1 < runs[0].score[1400] < runs[1].score[1400] / 50
 
 
 def test_a_slow_sensor_that_joined_late_ends_up_as_sharp_as_any(plant):
@@ -110,3 +111,49 @@ def test_a_slow_sensor_that_joined_late_ends_up_as_sharp_as_any(plant):
     run = Run(values)
     assert run.is_open[25_001:].all()
     assert np.median(run.distance[25_000:]) == pytest.approx(15, rel=0.3)
+
+
+def sunny(days, random):
+    """A panel's power and the grid's voltage, a record a minute, from nine in the morning."""
+    sun = np.maximum(np.sin((np.arange(days * 1440) / 720 + 0.25) * np.pi), 0)
+    return np.c_[(3000 * sun * random.normal(1, 0.02, len(sun))).round(), random.normal(230, 1, len(sun))]
+
+
+def test_a_night_at_zero_is_no_frozen_sensor_and_does_not_delay_a_real_one(plant):
+    values = sunny(9, plant.random)
+    values[8 * 1440 :, 0] = values[8 * 1440, 0]
+    (alert,) = Run(values).alerts(kind="sensor")
+    assert (alert.reason, alert.offset) == ("frozen", pytest.approx(8 * 1440 + 50, abs=5))
+
+
+def test_a_ceiling_is_no_frozen_sensor(plant):
+    values = plant.healthy(20_000)
+    values[:, 0] = np.minimum(95 + 6 * np.sin(np.arange(20_000) / 700) + 0.2 * values[:, 0], 100)
+    assert not Run(values).alerts(kind="sensor")
+
+
+def test_a_sensor_that_freezes_pages_nobody(plant):
+    values = plant.healthy(3000)
+    values[2000:, 1] = values[1999, 1]
+    assert not Run(values).is_critical.any()
+
+
+def test_an_outage_of_many_sensors_is_one_alert(plant):
+    values = plant.healthy(3000)
+    values[500:530, 0] = values[2000:2500, :4] = np.nan
+    run = Run(values)
+    (fired,), (resolved,) = run.alerts(kind="sensor"), run.alerts("resolved", "sensor")
+    assert [blame.name for blame in fired.features] == ["x1", "x2", "x3", "x4"]
+    assert (resolved.id, resolved.offset) == (fired.id, 2504)
+
+
+def test_a_rounded_reading_that_moves_to_the_next_value_is_no_fault(plant):
+    values = plant.healthy(9000)
+    values[:, 0] = (20.1 + np.arange(9000) / 8000 + 0.15 * plant.random.normal(size=9000)).round()
+    assert not Run(values).openings(1000)
+
+
+def test_a_constants_small_step_scores_less_than_its_large_one():
+    run = Run(np.array([[7.0, 4]] * 600 + [[7, 5], [7, 400]]))
+    assert run.score[-2] < run.score[-1] / 100
+    assert not run.is_open[-2]

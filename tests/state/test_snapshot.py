@@ -8,6 +8,8 @@ import pytest
 
 from monitor.core.errors import DamagedError, MonitorError
 from monitor.core.types import SECOND
+from monitor.detect.blocks import Block
+from monitor.detect.layouts import Mode
 from monitor.pipeline.file import load_state, save_state
 from monitor.state.archive import read_archive
 from monitor.state.arrays import Arrays
@@ -52,9 +54,9 @@ def test_arrays_of_any_shape_and_type_come_back_by_name():
 
 
 def test_a_missing_array_keeps_its_default_and_an_unknown_one_is_left_out():
-    targets = {"new": np.full(2, 9.0), "mean": np.zeros(2)}
-    Arrays.of({"retired": np.ones(5), "mean": np.array([1.0, 2.0])}).copy_to(targets)
-    assert {name: array.tolist() for name, array in targets.items()} == {"new": [9, 9], "mean": [1, 2]}
+    stored = Arrays.of({"retired": np.ones(5), "gap": np.array([1.0, 2.0])})
+    fields = Block.unpack(Mode, stored, 2, (0, 1)).fields
+    assert (fields["gap"].tolist(), fields["repeats"].tolist()) == ([1, 2], [0, 0])
 
 
 def test_a_snapshot_that_does_not_fit_is_damaged_and_leaves_no_key_behind():
