@@ -140,6 +140,12 @@ class Engine:
         self._store.publish(key)
         for mode in key.modes.values():
             mode.block.fields["last_record"] = 0
+        if not key.block.fields["records"]:
+            stored = state.arrays.read()
+            key.block.fields["has_time"], key.block.fields["last_time"] = (
+                stored["has_time"],
+                stored["last_time"],
+            )
         key.block.fields["ready"] = any(mode.block.fields["ready"] for mode in key.modes.values())
         return alerts
 

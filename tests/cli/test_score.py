@@ -22,6 +22,7 @@ OPTIONS = ["--key", "unit", "--time", "ts", "--warmup", "100"]
 VALUES = np.random.default_rng(0).normal(size=(1000, 3))
 VALUES[801:841:2, 1] += 12
 KEYS = ["=cmd()", "b"] * 500
+TIMES = (1_700_000_000_000 + 250 * np.arange(1000)).astype("datetime64[ms]")
 HEADER = "unit,ts,x1,x2,x3\n"
 LINES = [
     f"{key},{1_700_000_000 + at / 4},{','.join(map(repr, row))}\n"
@@ -48,7 +49,7 @@ def rows_of(text):
 
 def test_the_numbers_are_exactly_the_librarys_and_the_incident_is_listed():
     result = score("in.csv", *OPTIONS)
-    rows, expected = rows_of(result.stdout), Detector(warmup=100).process(VALUES, KEYS)
+    rows, expected = rows_of(result.stdout), Detector(warmup=100).process(VALUES, KEYS, TIMES)
     for column in ("distance", "score"):
         np.testing.assert_array_equal(
             [float(row[column] or "nan") for row in rows], getattr(expected, column)

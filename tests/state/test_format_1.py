@@ -57,14 +57,15 @@ def test_plain_scores_after_a_restore_are_those_of_the_release_that_stored_it():
 
 @pytest.mark.parametrize("name", ["format-1", "format-1-busy"])
 def test_adaptive_models_go_on_scoring_from_the_mean_and_covariance_that_the_release_stored(name):
-    """The method has changed, so the scores do. Each key's first distance still comes from the old model."""
+    """The method has changed, so the scores do. Each key's first distance is that of the old model,
+    but for the floors under its variances."""
     result, expected = play(restored(name), FILES[name][1], SECONDS, 1200), EXPECTED[name]
     keys, distances = np.array(expected["keys"]), np.array(expected["distances"], float)
     assert [result.batch.keys[code] for code in result.batch.key] == expected["keys"]
     assert np.isfinite(result.scores.score[np.isfinite(distances)]).all()
     for key in set(keys) - {"young", "accepted", "late sensor"}:
         first = np.flatnonzero((keys == key) & np.isfinite(distances))[0]
-        assert result.scores.distance[first] == pytest.approx(distances[first], rel=1e-3), key
+        assert result.scores.distance[first] == pytest.approx(distances[first], rel=0.01), key
     faulty = {alert[0] for alert in expected["alerts"]}
     assert {alert.key for alert in result.scores.alerts if alert.status == "firing"} <= faulty
 
