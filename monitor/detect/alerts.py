@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from monitor.core.angles import Explanation
 from monitor.core.types import Alert, Blame, Kind, incident_id
 from monitor.detect import layouts
 from monitor.detect.store import Key
@@ -28,23 +29,32 @@ def number(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def blames(key: Key, explanation: Any, sensors: Sequence[int]) -> tuple[Blame, ...]:
-    value, expected, share = (explanation[name].tolist() for name in ("value", "expected", "share"))
-    return tuple(Blame(key.sensors[i], number(value[i]), number(expected[i]), share[i]) for i in sensors)
+def _explained(key: Key, fields: Any) -> Explanation:
+    return Explanation(key.sensors, fields["value"], fields["expected"], fields["share"])
+
+
+def blames(key: Key, fields: Any, sensors: Sequence[int]) -> tuple[Blame, ...]:
+    return _listed(_explained(key, fields), sensors)
+
+
+def _listed(explanation: Explanation, sensors: Sequence[int]) -> tuple[Blame, ...]:
+    names, (value, expected, share) = explanation.names, (array.tolist() for array in explanation[1:])
+    return tuple(Blame(names[i], number(value[i]), number(expected[i]), share[i]) for i in sensors)
 
 
 def at_its_worst(alert: Alert, key: Key) -> Alert:
     """Return the process incident with its present severity, and the reading at its worst."""
     incident = key.block.fields["incident"]
     worst, is_critical = incident["worst"], bool(incident["severity"] == layouts.CRITICAL)
-    order = np.argsort(-worst["share"], kind="stable")[:MOST_BLAMED]
+    told = _explained(key, worst).in_degrees()
+    order = np.argsort(-told.share, kind="stable")[:MOST_BLAMED]
     return replace(
         alert,
         severity="critical" if is_critical else "warning",
         escalated=is_critical,
         score=float(worst["score"]),
         distance=float(worst["distance"]),
-        features=blames(key, worst, order[worst["share"][order] > 0].tolist()),
+        features=_listed(told, order[told.share[order] > 0].tolist()),
     )
 
 

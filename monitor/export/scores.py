@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from monitor.core.angles import Explanation
 from monitor.core.types import NO_TIME, SECOND, Codes, Floats, Longs, Result, Status
 from monitor.export.files import spreadsheet_texts
 
@@ -29,7 +30,8 @@ def score_table(
     else:
         place = {"partition": pl.Series(batch.partition), "offset": pl.Series(batch.position)}
     outliers = scores.outlier_rows
-    top = scores.share.argmax(axis=1) if len(outliers) else outliers
+    told = Explanation(batch.columns, batch.values[outliers], scores.expected, scores.share).in_degrees()
+    top = told.share.argmax(axis=1) if len(outliers) else outliers
     each = np.arange(len(outliers))
     top_feature = np.full(len(batch), -1, np.int32)
     top_feature[outliers] = top
@@ -52,11 +54,11 @@ def score_table(
             "score": pl.Series(scores.score, nan_to_null=True),
             "outlier": pl.Series(scores.outlier),
             "incident": _named(scores.incidents, scores.incident),
-            "top_feature": user_text(batch.columns, top_feature),
+            "top_feature": user_text(told.names, top_feature),
             "sensor_fault": user_text(scores.sensor_faults, scores.sensor_fault),
-            "top_value": for_outliers(batch.values[outliers, top]),
-            "top_expected": for_outliers(scores.expected[each, top]),
-            "top_share": for_outliers(scores.share[each, top]),
+            "top_value": for_outliers(told.value[each, top]),
+            "top_expected": for_outliers(told.expected[each, top]),
+            "top_share": for_outliers(told.share[each, top]),
             "severity": _SEVERITIES.gather(scores.severity),
         }
     )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.core.angles import as_modelled
 from monitor.core.entries import Evidence, SensorEvidence
 from monitor.core.errors import DamagedError
 from monitor.core.slots import Slots
@@ -102,7 +103,8 @@ class Recorder:
         marks = np.concatenate([kept.marks, latest.marks[:8]])
         numbers, order = np.unique(marks[:, 0], return_index=True)
         numbers, order = numbers[numbers > 0], order[numbers > 0]
-        blamed = [it.name for place, it in enumerate(alert.features) if not place or it.share >= _LEAST_SHARE]
+        shown = [it for place, it in enumerate(alert.features) if not place or it.share >= _LEAST_SHARE]
+        blamed = [it.name for it in as_modelled(shown, self._columns)]
         names = [trace.sensor] if trace.sensor else [name for name in blamed if name in self._columns]
         columns = [0, 1] if trace.sensor else [0, *(1 + self._columns[name] for name in names)]
         cells = np.concatenate([kept.cells[:, columns], latest.cells[:8, columns]])[order].astype(np.float64)

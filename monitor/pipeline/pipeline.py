@@ -10,6 +10,7 @@ from collections.abc import Iterator, KeysView, Mapping
 from dataclasses import replace
 from itertools import islice
 
+from monitor.core.angles import as_modelled
 from monitor.core.entries import Entry, Judgement
 from monitor.core.errors import DamagedError, MonitorError
 from monitor.core.types import NO_TIME, Alert, Batch, Labels, Result
@@ -216,7 +217,7 @@ class Pipeline:
             return []
         kept = [it for it in self.controls(alert.key).verdicts if it.incident != alert.id]
         if verdict:
-            readings = ((it.name, it.value, it.expected) for it in alert.features)
+            readings = ((it.name, it.value, it.expected) for it in as_modelled(alert.features, self.features))
             deviations = {name: a - b for name, a, b in readings if a is not None and b is not None}
             kept.append(StoredVerdict(alert.id, verdict == "confirmed", deviations))
         self._controls[alert.key].verdicts = kept[-_MOST_VERDICTS:]

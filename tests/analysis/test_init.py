@@ -91,12 +91,14 @@ def duty_cycle(random):
 
 
 @pytest.mark.parametrize("stated", ["flag", "text", None])
-def test_a_duty_cycle_becomes_a_mode_and_then_raises_nothing(random, stated):
+def test_a_duty_cycle_is_proposed_as_a_mode_with_which_it_raises_nothing(random, stated):
     on, sensors = duty_cycle(random)
     state = {"flag": {"state": on}, "text": {"state": np.where(on, "run", "idle")}, None: {}}[stated]
     records, _ = init(ts=TIMES, **sensors, **state)
-    assert records.key is None
-    assert records.mode.field == "state" if stated else len(records.mode.bins) == 1
+    assert (records.key, records.mode) == (None, None)
+    CONFIG.write_text(CONFIG.read_text().replace("# mode:", "mode:", 1))
+    mode = load_settings(CONFIG).records.mode
+    assert mode.field == "state" if stated else len(mode.bins) == 1
     assert figures(DATA, "--config", CONFIG)["incidents"] == 0
 
 

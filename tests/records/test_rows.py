@@ -1,10 +1,12 @@
 import math
 import random
+from dataclasses import astuple
 
 import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from monitor.core.angles import as_modelled
 from monitor.core.errors import MonitorError
 from monitor.core.types import SECOND, Status
 from monitor.detect.settings import DetectorSettings
@@ -171,6 +173,26 @@ def test_sampling(every, kept):
         {"time": "t", "features": ["x"], "sample": every}, [{"t": T0 + x / 2, "x": x} for x in range(8)]
     )
     assert [row[1] for row in got if row != "sampled_out"] == kept
+
+
+def test_an_angle_is_blamed_by_its_own_name_in_degrees():
+    rng = np.random.default_rng(4)
+    wind = rng.uniform(0, 360, 1500)
+    nacelle = wind + rng.normal(0, 2, 1500)
+    wind[1450:], nacelle[1450:] = 350, 350 + rng.normal(0, 2, 50)
+    nacelle[1460:] += 60
+    given = {"features": ["n", "east", "north"], "derive": {"n": "angle(nacelle)"}}
+    east, north = (part(np.radians(wind)) + rng.normal(0, 0.02, 1500) for part in (np.sin, np.cos))
+    rows = zip(nacelle % 360, east, north, strict=True)
+    result = run(given, [dict(zip(("nacelle", "east", "north"), row, strict=True)) for row in rows])
+    top, row = result.scores.alerts[-1].features[0], score_table(result, "file").row(1460, named=True)
+    for name, value, expected in (
+        astuple(top)[:3],
+        [row[f"top_{it}"] for it in ("feature", "value", "expected")],
+    ):
+        assert (name, value, expected) == ("n", pytest.approx(50, abs=8), pytest.approx(350, abs=8))
+    sine, cosine = as_modelled([top], result.batch.columns)
+    assert (sine.name, cosine.value) == ("n_sin", pytest.approx(np.cos(np.radians(top.value))))
 
 
 def test_counters_and_angles_that_wrap_raise_nothing():

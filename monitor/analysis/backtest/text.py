@@ -11,6 +11,7 @@ from monitor.analysis.backtest.incidents import Incident
 from monitor.analysis.backtest.labels import Quality
 from monitor.analysis.backtest.summary import Summary
 from monitor.analysis.terminal import counted, figure, paragraphs, percent, short, table
+from monitor.core.angles import Explanation
 from monitor.core.text import told_apart
 from monitor.core.types import rfc3339
 
@@ -100,10 +101,11 @@ def _worst(incidents: Sequence[Incident], features: Sequence[str]) -> Iterator[s
     worst = nlargest(_MOST_INCIDENTS, incidents, key=lambda it: (it.latest.severity == "critical", it.peak))
     for incident in worst:
         alert = incident.opened
-        if incident.values is None or incident.expected is None:
+        if incident.values is None or incident.expected is None or incident.shares is None:
             continue
-        top = incident.blamed()[0]
-        pair = float(incident.values[top]), float(incident.expected[top])
+        told = Explanation(features, incident.values, incident.expected, incident.shares).in_degrees()
+        top = int(told.share.argmax())
+        pair = float(told.value[top]), float(told.expected[top])
         value, expected = (
             ("missing" if np.isnan(side) else figure(side, 4) for side in pair)
             if np.isnan(pair).any()
@@ -115,7 +117,7 @@ def _worst(incidents: Sequence[Incident], features: Sequence[str]) -> Iterator[s
                 _clock(rfc3339(alert.started_at)) or f"row {alert.offset}",
                 f"{incident.records:,}",
                 figure(incident.peak),
-                f"{short(features[top])} {value}, expected {expected}",
+                f"{short(told.names[top])} {value}, expected {expected}",
             ]
         )
     if rows:

@@ -110,9 +110,8 @@ def _records(profile: Profile, given: dict[str, Any]) -> Iterator[Entry]:
         yield derive
 
     if "mode" not in given:
-        is_set = known.pop("mode", None) is not None
-        for at, mode in enumerate(profile.modes):
-            yield Entry("mode", mode.section, f"a model for each: {mode.reason}", active=is_set and at == 0)
+        for mode in profile.modes:
+            yield Entry("mode", mode.section, f"a model for each: {mode.reason}", active=False)
     for name, value in known.items():
         yield _entry(name, value, "records.")
 

@@ -1,7 +1,7 @@
-"""Find what switches a machine between ways of running, each of which needs a model of its own.
+"""Find what switches a machine between ways of running.
 
-A mode that is really a fault would hide that fault. So one goes into the config only if most keys return to
-it again and again; with less evidence it is a proposal.
+A mode is only ever proposed. The detector finds most regimes by itself, and on real recordings a declared
+mode did harm more often than good. One that is really a fault would also hide that fault.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,6 @@ from monitor.analysis.profile.table import Column, Table, combined, group_means
 from monitor.analysis.terminal import percent
 from monitor.core.types import Floats, Longs
 
-_LEAST_VISITS = 3
 _LEAST_SHARE = 0.1
 _LEAST_STAY = 10
 _LEAST_EFFECT = 0.5
@@ -29,9 +28,6 @@ class ModeChoice:
     field: str
     edges: list[float] | None
     reason: str
-    certain: bool
-    codes: Longs
-    """The mode of each row."""
 
     @property
     def section(self) -> dict[str, Any]:
@@ -66,10 +62,8 @@ def find_modes(table: Table, findings: Sequence[Finding]) -> list[ModeChoice]:
             continue
         what = "its clustered levels explain" if edges else "it explains"
         reason = f"{what} {percent(effect)} of the variance of {moved}"
-        certain = finding.missing < 0.01 and _recurs(table, codes, visits)
-        choice = ModeChoice(column.name, edges, reason, certain, codes)
         # A field that states the mode is better than one that betrays it.
-        ranked.append(((certain, not edges, effect), choice))
+        ranked.append(((not edges, effect), ModeChoice(column.name, edges, reason)))
     return [choice for _, choice in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
 
 
@@ -99,14 +93,6 @@ def _visits(table: Table, codes: Longs) -> Longs:
     return np.flatnonzero(np.r_[True, (codes[1:] != codes[:-1]) | (table.key[1:] != table.key[:-1])])
 
 
-def _recurs(table: Table, codes: Longs, visits: Longs) -> bool:
-    group = combined(table.key, codes)
-    key = table.key[np.unique(group, return_index=True)[1]]
-    share = np.bincount(group) / np.bincount(table.key)[key]
-    is_habit = (np.bincount(group[visits]) >= _LEAST_VISITS) & (share >= _LEAST_SHARE)
-    return bool((np.bincount(key, is_habit) >= 2).sum() > table.keys / 2)
-
-
 def binned(column: Column, count: int = 4) -> ModeChoice:
     """Cut a number into stretches, within which a curved relation is nearly straight."""
     values = column.values[column.present]
@@ -115,6 +101,4 @@ def binned(column: Column, count: int = 4) -> ModeChoice:
         values
     ):
         edges, method = bins.equal_frequency(values, count), "equal frequency"
-    return ModeChoice(
-        column.name, edges, f"bins of {method} straighten its curved relations", False, _binned(column, edges)
-    )
+    return ModeChoice(column.name, edges, f"bins of {method} straighten its curved relations")

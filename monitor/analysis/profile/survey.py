@@ -66,12 +66,7 @@ def survey(
     redundant, curved = find_relations(Table(measured, healthy.key, healthy.time))
 
     modes = find_modes(healthy, findings)[:_MOST_PROPOSED_MODES]
-    if modes and modes[0].certain:
-        layout.found["mode"] = modes[0].section
-        # Between modes, any two sensors seem related.
-        within = combined(healthy.key, modes[0].codes)
-        redundant, curved = find_relations(Table.by_key(measured, within, healthy.time))
-    elif curved:
+    if curved:
         modes.append(binned(next(column for column in measured if column.name == curved[0].first)))
 
     settings = layout.settings()

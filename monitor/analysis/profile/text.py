@@ -114,7 +114,7 @@ def _pairs(title: str, pairs: list[Relation]) -> Iterator[str]:
 
 def _modes(profile: Profile) -> Iterator[str]:
     if profile.modes:
-        yield "Operating modes"
+        yield "Operating modes. The detector finds most by itself, so set one only if a backtest improves"
     chosen = profile.settings.mode
     for mode in profile.modes:
         status = "set" if chosen and chosen.field == mode.field else "proposed"

@@ -20,6 +20,7 @@ from monitor.analysis.report.series import Peaks
 from monitor.analysis.report.trace import Trace
 from monitor.analysis.report.windows import Window, windows
 from monitor.analysis.terminal import short
+from monitor.core.angles import as_modelled
 from monitor.core.types import Longs
 
 MOST_KEYS = 300
@@ -173,9 +174,8 @@ class _ScoreCharts:
 def _blame(incident: Incident, features: Sequence[str]) -> dict[int, float]:
     """Return the features to list with their shares over the whole incident, the largest first."""
     if incident.shares is None or not incident.shares.any():
-        return {features.index(it.name): it.share for it in incident.opened.features[:_LISTED_FEATURES]} or {
-            0: 0
-        }
+        blames = as_modelled(incident.opened.features[:_LISTED_FEATURES], features)
+        return {features.index(it.name): it.share for it in blames} or {0: 0}
     shares = incident.shares / incident.shares.sum()
     return {at: round(float(shares[at]), 3) for at in incident.blamed()[:_LISTED_FEATURES] if shares[at]}
 
