@@ -7,11 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from monitor.core.errors import MonitorError
 from monitor.core.types import Batch, Result, Scores
 from monitor.detect.engine import Engine
 from monitor.detect.settings import DetectorSettings
 from monitor.frames import Columns
-from monitor.state.archive import archive_of, models_in, read_archive, require_shape, write_archive
+from monitor.state.archive import archive_of, models_in, read_archive, write_archive
 from monitor.state.schema import Archive, Shape
 
 _Pickled = tuple[DetectorSettings, str, tuple[str, ...] | None, Archive | None]
@@ -78,7 +79,10 @@ class Detector:
         if (formulas := stored.records.get("derive")) and not derived:
             raise ValueError(f"these models watch {formulas}. Compute those columns, and pass derived=True")
         detector = cls(stored.features, name, **{"method": stored.method} | settings)
-        require_shape(archive, Shape(stored.features, detector.settings.method, stored.records), Path(path))
+        if (method := detector.settings.method) != stored.method:
+            raise MonitorError(
+                f"the models in {path} are for another method: was {stored.method!r}, is now {method!r}"
+            )
         detector._restore(archive)
         return detector
 

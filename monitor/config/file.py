@@ -188,5 +188,7 @@ def _suggestion(model: type[Section], place: Location) -> str:
     if similar := get_close_matches(name.lower(), list(section.model_fields), 1, 0.7):
         return f'Did you mean "{similar[0]}"?'
     if elsewhere := [path for path in _paths(model) if f".{path}".endswith(f".{name}")]:
-        return f"Did you mean {' or '.join(elsewhere[:3])}?"
+        # A list's items may repeat a whole section, as groups do.
+        nearest = [it for it in elsewhere if not any(it.endswith(f".{other}") for other in elsewhere)]
+        return f"Did you mean {' or '.join(nearest[:3])}?"
     return f"Expected one of {', '.join(section.model_fields)}"

@@ -10,8 +10,8 @@ from monitor.config.file import read_config
 from monitor.config.section import Section
 from monitor.detect.settings import DetectorSettings
 from monitor.export.settings import HttpSettings, NotifySettings
+from monitor.pipeline.groups import Group
 from monitor.pipeline.registry import KeySettings
-from monitor.records.groups import RecordsGroup
 from monitor.records.settings import RecordsSettings
 from monitor.stream.settings import AlertsSettings, KafkaName, KafkaSettings, StateSettings, Topics
 
@@ -23,17 +23,21 @@ class FileSettings(Section):
     records: RecordsSettings = Field(default_factory=RecordsSettings)
     detector: DetectorSettings = Field(default_factory=DetectorSettings)
     keys: KeySettings = Field(default_factory=KeySettings)
-    groups: tuple[RecordsGroup, ...] = ()
+    groups: tuple[Group, ...] = ()
 
     @model_validator(mode="after")
     def _names_are_known(self) -> Self:
         self.__dict__["records"] = self.records.with_groups(self.groups)
         self.records.check_names()
         features = self.records.formulas()
-        if self.records.features and (
-            unknown := [name for name in self.detector.sensors if name not in features]
-        ):
-            raise ValueError(f"detector.sensors names {', '.join(unknown)}, which records.features does not")
+        sections = {f"groups[{at}].detector": it.detector for at, it in enumerate(self.groups) if it.detector}
+        for path, detector in ({"detector": self.detector} | sections).items():
+            if self.records.features and (unknown := [it for it in detector.sensors if it not in features]):
+                raise ValueError(
+                    f"{path}.sensors names {', '.join(unknown)}, which records.features does not"
+                )
+            if path in sections and "method" in detector.model_fields_set:
+                raise ValueError(f"{path}.method: all keys share one method. Set it under detector")
         return self
 
 

@@ -95,6 +95,13 @@ class Messages:
     def __len__(self) -> int:
         return len(self.offsets)
 
+    def take(self, places: Sequence[int]) -> "Messages":
+        columns: tuple[Sequence[Any], ...] = (self.offsets, self.timestamps_ms, self.keys, self.values)
+        offsets, stamps, keys, values = ([column[at] for at in places] for column in columns)
+        return Messages(
+            self.topic, self.partition, offsets, stamps, keys, values, lambda n: self.headers(places[n])
+        )
+
 
 @dataclass(frozen=True, slots=True)
 class Rejection:

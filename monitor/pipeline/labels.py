@@ -52,9 +52,12 @@ class KeyLabels:
                 yield row, before, key, latest[key]
 
     def change(self, key: str, labels: Labels, open_incidents: Iterable[Alert]) -> None:
-        for alert in open_incidents:
-            self._of_incidents.setdefault(key, {}).setdefault(alert.id, self.of(key))
+        self.fix(key, self.of(key), open_incidents)
         self._of[key] = labels
+
+    def fix(self, key: str, labels: Labels, open_incidents: Iterable[Alert]) -> None:
+        for alert in open_incidents:
+            self._of_incidents.setdefault(key, {}).setdefault(alert.id, labels)
 
     def shown_on(self, alerts: Iterable[Alert]) -> list[Alert]:
         """Return the alerts with their labels. Pass each `resolved` through once."""
@@ -71,15 +74,13 @@ class KeyLabels:
     def dump(self, key: str) -> tuple[Labels, dict[str, Labels]]:
         return self.of(key), self._of_incidents.get(key, {})
 
-    def load(
-        self, key: str, labels: Labels, of_incidents: dict[str, Labels], open_ids: Iterable[str]
-    ) -> None:
-        if (kept := self._configured(labels)) != labels:
-            of_incidents = dict.fromkeys(open_ids, labels) | of_incidents
-        if kept:
+    def load(self, key: str, labels: Labels, of_incidents: dict[str, Labels]) -> bool:
+        """Return whether the config no longer has some of the labels."""
+        if kept := self._configured(labels):
             self._of[key] = kept
         if of_incidents:
             self._of_incidents[key] = dict(of_incidents)
+        return kept != labels
 
     def forget(self, key: str) -> None:
         self._of.pop(key, None)

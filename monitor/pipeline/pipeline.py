@@ -10,6 +10,8 @@ from collections.abc import Iterator, KeysView, Mapping
 from dataclasses import replace
 from itertools import islice
 
+import msgspec
+
 from monitor.core.angles import as_modelled
 from monitor.core.entries import Entry, Judgement
 from monitor.core.errors import DamagedError, MonitorError
@@ -18,7 +20,9 @@ from monitor.core.views import KeyDetail, Overview, Sample
 from monitor.detect.engine import Engine
 from monitor.detect.settings import DetectorSettings
 from monitor.pipeline.budget import MemoryBudget
+from monitor.pipeline.edits import fitted
 from monitor.pipeline.evidence import latest_records
+from monitor.pipeline.groups import Membership, Memberships
 from monitor.pipeline.journal import Journal
 from monitor.pipeline.labels import KeyLabels
 from monitor.pipeline.maintenance import KEPT_FOR, MOST_WINDOWS, Maintenance, Window
@@ -66,6 +70,7 @@ class Pipeline:
         self._unscored = UnscoredKeys(keys, records, name, self._registry.slots)
         self._controls: defaultdict[str, Controls] = defaultdict(Controls)
         self._labels, self.label_names = KeyLabels(records.labels), tuple(records.labels)
+        self._memberships, self._membership_of = Memberships(records, detector), dict[str, Membership]()
         self._maintenance = Maintenance()
         self.journal, self._keeps_log = Journal(self.features, self._registry.slots), keeps_log
         self._baseline = baseline or {}
@@ -86,11 +91,11 @@ class Pipeline:
         slots, newcomers, admitted = self._registry.admit(batch)
         for key in new_labels.keys() & self.keys:
             self._labels.change(key, new_labels[key], self._incidents_of(key))
-        for key in {*new_labels, *newcomers} & self.keys if self.records.groups else ():
-            self._join_groups(key)
+        regrouped = sorted({*new_labels, *newcomers} & self.keys) if self.records.groups else []
+        ended = [alert for key in regrouped for alert in self._join_groups(key)]
         for key in newcomers:
-            if key in self._baseline:
-                self._engine.adopt(key, self._baseline[key], NO_TIME, "")
+            if key in self._baseline and (model := self._fitted_for_import(key, self._baseline[key])):
+                self._engine.adopt(key, model, NO_TIME, "")
         bad_readings = 0 if batch.has_bad_reading is None else int(batch.has_bad_reading.sum())
         if now is None:
             result = self._score(self._rows.build(batch))
@@ -101,13 +106,40 @@ class Pipeline:
             result.scores.alerts[:0] = self._labels.shown_on(
                 back_from_silence + self._unscored.note(result, now)
             )
+        result.scores.alerts[:0] = ended
         result.bad_readings = bad_readings
         result.admitted = admitted
         return result
 
-    def _join_groups(self, key: str) -> None:
-        groups, labels = self.records.groups, self._labels.of(key)
-        self._rows.assign(key, tuple(at for at, group in enumerate(groups) if group.matches(key, labels)))
+    def _join_groups(self, key: str) -> list[Alert]:
+        """Give a key the settings that its labels call for. Return the alerts of sensors that it loses."""
+        before, membership = self._membership(key), self._memberships.of(key, self._labels.of(key))
+        if membership is before:
+            return []
+        detail = self._engine.describe(key)
+        model = self._model_of(key) if detail else None
+        self._membership_of[key] = membership
+        self._rows.assign(key, membership.groups)
+        self._engine.configure(key, membership.detector)
+        if not (detail and model):
+            return []
+        return self._labels.shown_on(self._engine.load(key, self._fitted(key, model), detail.last_time))
+
+    def _membership(self, key: str) -> Membership:
+        return self._membership_of.get(key, self._memberships.in_no_group)
+
+    def _model_of(self, key: str) -> DetectorState:
+        return msgspec.structs.replace(self._engine.dump(key), settings=self._membership(key).shape)
+
+    def _fitted(self, key: str, model: DetectorState) -> DetectorState:
+        membership = self._membership(key)
+        return fitted(model, membership.shape, membership.sensors)
+
+    def _fitted_for_import(self, key: str, model: DetectorState) -> DetectorState | None:
+        """Return None if none of its sensors is of use to the key."""
+        membership = self._memberships.of(key, self._labels.of(key))
+        model = fitted(model, membership.shape, membership.sensors)
+        return None if membership.sensors.isdisjoint(model.sensors) else model
 
     def replay(self, batch: Batch, now: int) -> list[Alert]:
         """Process records that were read before, by `now` at the latest."""
@@ -238,18 +270,27 @@ class Pipeline:
     def import_model(self, key: str, model: DetectorState, now: int) -> list[Alert]:
         if key not in self.keys and not self._registry.has_room:
             raise MonitorError("keys.max or keys.memory leaves no room for it")
-        before = self._engine.dump(key) if key in self._engine else None
-        alerts = self._labels.shown_on(self._engine.adopt(key, model, now, "imported"))
-        if key not in self.keys:
+        if model.method != self.detector.method:
+            raise MonitorError(f"its model is for the method {model.method}")
+        if not (usable := self._fitted_for_import(key, model)):
+            raise MonitorError("the config watches none of its sensors as they were learned")
+        before = self._model_of(key) if key in self._engine else None
+        if is_new := key not in self.keys:
             self._registry.add(key)
             self._join_groups(key)
+        try:
+            alerts = self._labels.shown_on(self._engine.adopt(key, usable, now, "imported"))
+        except MonitorError:
+            if is_new:
+                self.forget(key, now, "")
+            raise
         self._controls[key].undo = before
         return alerts
 
     def undo(self, key: str, now: int) -> list[Alert]:
         if not (before := self.controls(key).undo):
             raise MonitorError("there is no accept, relearn or import to undo")
-        alerts = self._labels.shown_on(self._engine.adopt(key, before, now, "undone"))
+        alerts = self._labels.shown_on(self._engine.adopt(key, self._fitted(key, before), now, "undone"))
         self._controls[key].undo = None
         return alerts
 
@@ -258,6 +299,7 @@ class Pipeline:
         alerts = self._engine.forget(key, now, reason) + self._heartbeats.forget(key, now, reason)
         alerts = self._labels.shown_on(alerts + self._unscored.forget(key, now, reason))
         self._labels.forget(key)
+        self._membership_of.pop(key, None)
         self._rows.forget(key)
         self.journal.forget(key)
         self._set_windows(key, [])
@@ -267,7 +309,7 @@ class Pipeline:
 
     def _keep_for_undo(self, key: str) -> None:
         self._require_model(key)
-        self._controls[key].undo = self._engine.dump(key)
+        self._controls[key].undo = self._model_of(key)
 
     def _require_model(self, key: str) -> None:
         if key not in self._engine:
@@ -278,7 +320,7 @@ class Pipeline:
     def snapshot(self, key: str) -> KeySnapshot:
         return KeySnapshot(
             self.shape.fingerprint,
-            self._engine.dump(key) if key in self._engine else None,
+            self._model_of(key) if key in self._engine else None,
             self._rows.dump(key),
             self._heartbeats.dump(key),
             self._controls.get(key),
@@ -288,12 +330,18 @@ class Pipeline:
             young_records=self._registry.young.get(key, 0),
         )
 
-    def restore(self, key: str, snapshot: KeySnapshot) -> None:
-        """Add a key, whole or not at all. No limit applies, so lowering one loses no model."""
+    def restore(self, key: str, snapshot: KeySnapshot, now: int = NO_TIME) -> list[Alert]:
+        """Add a key, whole or not at all. No limit applies, so lowering one loses no model.
+
+        Return the alerts that end because the config no longer has their sensors.
+        """
+        ended: list[Alert] = []
         self._registry.add(key, snapshot.young_records)
+        have_labels_changed = self._labels.load(key, snapshot.labels, snapshot.incident_labels)
+        self._join_groups(key)
         try:
             if snapshot.detector:
-                self._engine.load(key, snapshot.detector)
+                ended = self._engine.load(key, self._fitted(key, snapshot.detector), now)
             self._rows.load(key, snapshot.rows, snapshot.fingerprint == self.shape.fingerprint)
             if snapshot.incidents and self._keeps_log:
                 self.journal.load(key, snapshot.incidents)
@@ -302,15 +350,15 @@ class Pipeline:
             raise DamagedError(f"the snapshot of key {key!r} does not fit: {error}") from None
         self._heartbeats.load(key, snapshot.heartbeat)
         self._unscored.load(key, snapshot.unscored)
-        open_ids = (alert.id for alert in self._incidents_of(key))
-        self._labels.load(key, snapshot.labels, snapshot.incident_labels, open_ids)
-        self._join_groups(key)
+        if have_labels_changed:
+            self._labels.fix(key, snapshot.labels, [*ended, *self._incidents_of(key)])
         if snapshot.controls:
             self._controls[key] = snapshot.controls
             self._maintenance.replace(key, [], snapshot.controls.maintenance)
+        return self._labels.shown_on(ended)
 
     def models(self) -> dict[str, DetectorState]:
-        return {key: self._engine.dump(key) for key in self._engine.overview().keys}
+        return {key: self._model_of(key) for key in self._engine.overview().keys}
 
     @property
     def largest_snapshot(self) -> int:

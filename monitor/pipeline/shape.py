@@ -1,6 +1,7 @@
 """What the settings say about the meaning and the size of a stored model."""
 
 from monitor.core.types import MAX_MODES
+from monitor.records.features import not_ignored
 from monitor.records.settings import RecordsSettings
 from monitor.state.schema import Shape
 
@@ -13,10 +14,16 @@ def shape_of(records: RecordsSettings, method: str) -> Shape:
 
 
 def with_stored_features(records: RecordsSettings, stored: Shape) -> RecordsSettings:
-    """Take the stored features where the settings name none, or the same ones in another order."""
+    """Where the settings list no features, go on with the stored ones, as far as the settings still allow."""
     features = stored.configured or stored.features
-    is_open = not records.features or set(records.features) == set(features)
-    return records.with_features(features) if is_open else records
+    if records.features:
+        return records.with_features(features) if set(records.features) == set(features) else records
+    derived = stored.records.get("derive", {})
+    kept = records.under_new_names(
+        [name for name in features if name not in derived or name in records.derive]
+    )
+    kept = not_ignored(kept, records)
+    return records.with_features(list(dict.fromkeys([*kept, *records.derive])) or features)
 
 
 def most_modes(records: RecordsSettings, of_a_field: int = MAX_MODES) -> int:

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -56,24 +56,38 @@ def sample_fields(settings: RecordsSettings, sample: Sequence[Messages]) -> Samp
         complaint = complaint or next(
             (each.detail for each in documents.verdicts.values() if each.detail), None
         )
-        wanted = wanted_rows(documents, settings, len(documents.message))
-        if settings.tag:
-            tags = compose(documents, settings.tag.name, settings.tag.pattern)
-            readings = enumerate(documents.cells(settings.tag.value))
-            rows = [(row, {tag: value}) for row, value in readings if (tag := tags.at(row))]
-        else:
-            rows = list(documents.leaves())
-        for row, leaves in rows:
-            if wanted[row] and row not in documents.verdicts:
-                for name, value in leaves.items():
-                    found.cells[name].append(value)
-                found.rows += 1
-    found.descriptive = [name for name in found.cells if name.partition(".")[0] in form.not_features]
+        for _, values in values_by_row(documents, settings):
+            for name, value in values.items():
+                found.cells[name].append(value)
+            found.rows += 1
+    found.descriptive = form.descriptive_among(found.cells)
     if not found.rows:
         count = sum(map(len, sample))
         cause = f"The first problem: {complaint}" if complaint else "Check records.rows, where and tag"
         raise MonitorError(f"none of the first {count} records gives a row as {settings.format}. {cause}.")
     return found
+
+
+def values_by_row(documents: Documents, settings: RecordsSettings) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield the values of each sound row that passes `where`, named as features would be."""
+    wanted = wanted_rows(documents, settings, len(documents.message))
+    if settings.tag:
+        tags = compose(documents, settings.tag.name, settings.tag.pattern)
+        readings = enumerate(documents.cells(settings.tag.value))
+        rows = [(row, {tag: value}) for row, value in readings if (tag := tags.at(row))]
+    else:
+        rows = list(documents.leaves())
+    return ((row, values) for row, values in rows if wanted[row] and row not in documents.verdicts)
+
+
+def spoken_for(settings: RecordsSettings) -> list[str]:
+    """Return the fields that have another use than to be a feature."""
+    names = [] if settings.tag else [each for name in text_fields(settings) for each in name.split("|")]
+    names += [*settings.derive, *settings.derived_from(), *settings.mode_fields, *label_fields(settings)]
+    if settings.running:  # a flag that only says whether it runs
+        condition = parse(settings.running.when)
+        names += [condition.field] if isinstance(condition, Input) else []
+    return names
 
 
 def count_numbers(cells: Sequence[Any]) -> tuple[int, int]:
@@ -93,13 +107,7 @@ def count_numbers(cells: Sequence[Any]) -> tuple[int, int]:
 
 def choose_among(sample: Sample, settings: RecordsSettings, label: str | None = None) -> list[str]:
     """Return the features in an order that depends on their names alone."""
-    spoken_for = [] if settings.tag else [each for name in text_fields(settings) for each in name.split("|")]
-    spoken_for += [*settings.derived_from(), *settings.mode_fields, *label_fields(settings)]
-    spoken_for += [*settings.derive, *filter(None, [label])]
-    if settings.running:  # a flag that only says whether it runs
-        condition = parse(settings.running.when)
-        spoken_for += [condition.field] if isinstance(condition, Input) else []
-    taken = set(map(fold, spoken_for + sample.descriptive))
+    taken = set(map(fold, [*spoken_for(settings), *sample.descriptive, *filter(None, [label])]))
     ignored = {pattern: matching(pattern, list(sample.cells)) for pattern in settings.ignore}
     if unmatched := [pattern for pattern, names in ignored.items() if not names]:
         log.warning("There is no field %s to ignore.", listed(unmatched))

@@ -1,6 +1,7 @@
 """Name each row's operating mode. Where a record does not say, the key's last mode stands."""
 
 import hashlib
+from collections.abc import Sequence
 from datetime import datetime
 from itertools import pairwise
 from zoneinfo import ZoneInfo
@@ -24,6 +25,11 @@ _SPARE_NAMES = 1024
 
 def mode_column(field: str) -> str:
     return f"$mode {field}"
+
+
+def bin_names(edges: Sequence[float]) -> list[str]:
+    inner = (f"{low:.12g} to {high:.12g}" for low, high in pairwise(edges))
+    return [f"below {edges[0]:.12g}", *inner, f"from {edges[-1]:.12g}"]
 
 
 class ModeNames:
@@ -85,8 +91,7 @@ class Modes:
         carry_forward(self._memory.stacks[self.stack], slots, numbers)
         unknown = np.isnan(numbers)
         if edges := self._mode.bins:
-            inner = (f"{low:.12g} to {high:.12g}" for low, high in pairwise(edges))
-            names = [f"below {edges[0]:.12g}", *inner, f"from {edges[-1]:.12g}"]
+            names = bin_names(edges)
             codes = np.searchsorted(edges, numbers, "right")
         else:
             distinct = np.unique(numbers[~unknown])

@@ -1,7 +1,20 @@
 """Compare the names of fields as people write them."""
 
+import re
 from fnmatch import fnmatchcase
 from unicodedata import normalize
+
+ID_WORDS = (
+    "id uid seq sequence index idx row offset partition serial unnamed version table record seqno "
+    "timestamp millitm"
+)
+CATEGORY_WORDS = "mode state status code gear recipe step stage phase program product type"
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
+
+
+def words_of(name: str) -> list[str]:
+    """`tags.pumpID_2` has `pump` and `id`."""
+    return [word.lower() for word in _WORD.findall(name.rpartition(".")[2])]
 
 
 def fold(name: str) -> str:

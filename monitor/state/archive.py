@@ -24,11 +24,6 @@ def read_archive(path: Path) -> Archive:
         raise MonitorError(f"cannot read {path}: {error.strerror}") from None
 
 
-def require_shape(archive: Archive, shape: Shape, path: Path) -> None:
-    if archive.shape.fingerprint != shape.fingerprint:
-        raise MonitorError(f"the models in {path} are for other settings ({archive.shape.change_to(shape)})")
-
-
 def models_in(archive: Archive) -> dict[str, DetectorState]:
     """Return each key's `Engine.dump`."""
     snapshots = {key: unseal_key(data, key, archive.shape) for key, data in archive.keys.items()}

@@ -1,6 +1,6 @@
 """What the detector knows about one key, as it is stored. A field added later needs a default."""
 
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 
@@ -56,3 +56,5 @@ class DetectorState(msgspec.Struct, omit_defaults=True):
     modes: dict[str, ModeState] = {}
     """A key without modes has one, whose name is empty."""
     alerts: list[OpenAlert] = []
+    settings: dict[str, Any] | None = None
+    """How the key's sensors and modes were made, as `RecordsSettings.shape` says it."""

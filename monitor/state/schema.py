@@ -11,7 +11,7 @@ from monitor.state.incidents import IncidentState, StoredVerdict
 
 
 class Shape(msgspec.Struct, frozen=True, dict=True):
-    """The settings that give a stored model its meaning. Any other setting may change between runs."""
+    """The settings that give a stored model its meaning. `pipeline/edits.py` says what an edit keeps."""
 
     features: tuple[str, ...]
     """The detector's columns."""
@@ -25,13 +25,6 @@ class Shape(msgspec.Struct, frozen=True, dict=True):
     def fingerprint(self) -> bytes:
         text = msgspec.json.encode([self.features, self.method, self.records], order="sorted")
         return hashlib.blake2b(text, digest_size=8).digest()
-
-    def change_to(self, new: "Shape") -> str:
-        """Say how the settings now differ from these, which were stored."""
-        before = {"features": list(self.features), "method": self.method} | self.records
-        after = {"features": list(new.features), "method": new.method} | new.records
-        changed = [name for name in before | after if before.get(name) != after.get(name)]
-        return "; ".join(f"{name}: was {before.get(name)!r}, is now {after.get(name)!r}" for name in changed)
 
 
 class Controls(msgspec.Struct, omit_defaults=True):

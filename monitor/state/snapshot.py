@@ -41,8 +41,11 @@ def unseal_key(data: bytes, key: str, shape: Shape) -> KeySnapshot:
     """`shape` is that of the archive or the partition that holds the key."""
     what = f"the snapshot of key {key!r}"
     snapshot = _unseal(data, what, KeySnapshot, lambda body: key_from_format_1(body, shape))
-    if snapshot.fingerprint != shape.fingerprint:
+    if not is_current(data) and snapshot.fingerprint != shape.fingerprint:
         raise DamagedError(f"{what} is for other features or settings")
+    for model in (snapshot.detector, snapshot.controls and snapshot.controls.undo):
+        if model and model.settings is None:
+            model.settings = shape.records
     return snapshot
 
 

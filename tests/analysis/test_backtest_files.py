@@ -108,6 +108,7 @@ def test_a_backtest_starts_from_the_configs_baseline_if_that_suits_it(tmp_path):
     assert figures(before, "-c", config, "--save-baseline", "b.state")["baseline"] is None
     warm = figures(after, "-c", config, "--report", "warm.html")
     assert (warm["baseline"], warm["keys_from_baseline"], warm["records"]["scored"]) == ("b.state", 2, 1000)
-    for options in (["--no-baseline"], ["--features", "flow,vibration"]):
+    assert figures(after, "-c", config, "--features", "flow,vibration")["records"]["scored"] == 1000
+    for options in (["--no-baseline"], ["--method", "plain"]):
         cold = figures(after, "-c", config, *options)
         assert cold["baseline"] is None and cold["records"]["warming"] > 0

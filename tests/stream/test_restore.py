@@ -126,11 +126,11 @@ def test_limits_and_sinks_may_change_freely(rig):
     assert statuses_of_new_records(rig) == ["scored"] * 4
 
 
-def test_other_features_need_a_reset_which_resolves_open_incidents(rig):
+def test_features_that_are_all_new_need_a_reset_which_resolves_open_incidents(rig):
     open_ids = {alert["id"] for alert in rig.read("alerts") if alert["started_at"] == "2023-11-14T22:14:55Z"}
     assert len(open_ids) == 4
-    rig.configure(records={"features": ["a", "b"]})
-    assert "features: was ['a', 'b', 'c'], is now ['a', 'b']" in rig.refusal()
+    rig.configure(records={"features": ["x"], "derive": {"x": "a + b"}})
+    assert "features: was 'a', 'b', 'c', and none of these is left" in rig.refusal()
 
     reset(rig, "models")
     assert statuses_of_new_records(rig) == ["warming"] * 4

@@ -18,11 +18,12 @@ from monitor.analysis.report.page import page
 from monitor.config.settings import FileSettings
 from monitor.core.errors import MonitorError
 from monitor.core.types import Batch, Result
+from monitor.pipeline.edits import require_usable
 from monitor.pipeline.pipeline import Pipeline
 from monitor.pipeline.shape import shape_of
 from monitor.records.names import fold
 from monitor.records.settings import RecordsSettings
-from monitor.state.archive import archive_of, models_in, require_shape, write_archive
+from monitor.state.archive import archive_of, models_in, write_archive
 from monitor.state.detector import DetectorState
 from monitor.state.schema import Archive
 
@@ -92,7 +93,8 @@ def _starting_models(history: History, settings: FileSettings, extras: Extras) -
         return {}
     path, archive = extras.baseline
     try:
-        require_shape(archive, shape_of(history.records, settings.detector.method), path)
+        if change := require_usable(archive, shape_of(history.records, settings.detector.method), path):
+            log.info("%s", change)
     except MonitorError as error:
         log.warning("Every key starts with its warm-up, since %s.", error)
         return {}

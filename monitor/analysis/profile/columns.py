@@ -16,6 +16,7 @@ from monitor.analysis.profile.table import Column, Table, determines
 from monitor.analysis.terminal import counted, figure, percent
 from monitor.core.types import NO_TIME, Floats
 from monitor.records.features import is_named_like_a_clock
+from monitor.records.names import CATEGORY_WORDS, ID_WORDS
 
 Role = Literal[
     "measurement", "counter", "angle", "flag", "category", "quality", "metadata", "label", "id", "constant",
@@ -23,12 +24,7 @@ Role = Literal[
 ]  # fmt: skip
 
 _LABEL_WORDS = "label labels anomaly anomalous outlier changepoint attack fault faulty failure class truth"
-_ID_WORDS = (
-    "id uid seq sequence index idx row offset partition serial unnamed version table record seqno "
-    "timestamp millitm"
-)
 CLOCK_WORDS = "time ts stamp timestamp datetime date epoch"
-_CATEGORY_WORDS = "mode state status code gear recipe step stage phase program product type"
 _QUALITY_WORDS = "quality validity valid qc qf"
 _ENVELOPE_WORDS = "settings config configuration metadata meta header headers context rx tx gateway gateways"
 _LINK_WORDS = "rssi snr lsnr rsrp rsrq lqi linkquality spreading airtime datarate fcnt fport"
@@ -182,9 +178,9 @@ def _role_of_numbers(column: Column, table: Table) -> tuple[Role, str]:
     if np.isin(known, (0, 1)).all():
         return "flag", ""
     last_word = column.words[-1] if column.words else ""
-    if is_named_like_a_clock(column.name) or (column.is_whole and last_word in _ID_WORDS.split()):
+    if is_named_like_a_clock(column.name) or (column.is_whole and last_word in ID_WORDS.split()):
         return "id", "named like one"
-    if column.is_whole and column.distinct <= _MOST_CATEGORIES and last_word in _CATEGORY_WORDS.split():
+    if column.is_whole and column.distinct <= _MOST_CATEGORIES and last_word in CATEGORY_WORDS.split():
         return "category", ""
     if _turn(column, table):
         return "angle", "it wraps around"

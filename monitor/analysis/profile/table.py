@@ -1,6 +1,5 @@
 """A sample as columns, with each key's rows together and in the order in which they came."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -10,8 +9,7 @@ import numpy as np
 from monitor.analysis.bounds import bounded
 from monitor.core.types import Bools, Codes, Floats, Longs
 from monitor.records.fields import Texts
-
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
+from monitor.records.names import words_of
 
 
 @dataclass(frozen=True)
@@ -29,8 +27,7 @@ class Column:
 
     @cached_property
     def words(self) -> list[str]:
-        """`tags.pumpID_2` has `pump` and `id`."""
-        return [word.lower() for word in _WORD.findall(self.name.rpartition(".")[2])]
+        return words_of(self.name)
 
     def is_named(self, words: str) -> bool:
         return not set(self.words).isdisjoint(words.split())

@@ -1,5 +1,6 @@
 """What every format does alike: tombstones, the size limit, and keys as text."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from monitor.core.types import Codes, Messages, Status
@@ -57,6 +58,9 @@ class Format:
             return list(map(bytes.decode, distinct))
         except (TypeError, UnicodeDecodeError):
             return [(key or b"").decode(errors="backslashreplace") for key in distinct]
+
+    def descriptive_among(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if name.partition(".")[0] in self.not_features]
 
     def too_deep(self) -> PayloadError:
         detail = f"the payload nests deeper than records.limits.nesting, which is {self.limits.nesting}"

@@ -16,7 +16,8 @@ from monitor.core.command import Command, Verb
 from monitor.core.errors import MonitorError
 from monitor.core.types import SECOND
 from monitor.state.archive import archive_of, models_in
-from monitor.state.schema import Archive, PartitionRecord
+from monitor.state.detector import DetectorState
+from monitor.state.schema import Archive, PartitionRecord, Shape
 from monitor.state.snapshot import unseal_partition
 from monitor.state.topic import KEY_PREFIX, PARTITION_KEY, gather, key_of
 from monitor.stream.client.connect import connect, first_contact
@@ -71,17 +72,16 @@ class Remote:
         shapes = [record.shape for record in records.values()]
         if not shapes:
             raise MonitorError(f"{self._topics.state} holds no models yet")
-        if other := next((shape for shape in shapes if shape.fingerprint != shapes[0].fingerprint), None):
-            raise MonitorError(
-                f"the partitions' models are for different settings ({shapes[0].change_to(other)})"
-            )
-        snapshots = {
-            key_of(name): data
-            for own in stored.values()
-            for name, data in own.items()
-            if name.startswith(KEY_PREFIX)
-        }
-        return archive_of(shapes[0], models_in(Archive(shapes[0], snapshots))), stale
+        # Partitions differ during a rolling edit, and where a new field has turned up in only some.
+        features = tuple(dict.fromkeys(name for shape in shapes for name in shape.features))
+        models: dict[str, DetectorState] = {}
+        for partition, record in records.items():
+            own = {key_of(name): it for name, it in stored[partition].items() if name.startswith(KEY_PREFIX)}
+            models |= models_in(Archive(record.shape, own))
+        widest = max(shapes, key=lambda shape: len(shape.features))
+        if len(features) > len(widest.features):
+            widest = Shape(features, widest.method, widest.records, widest.configured)
+        return archive_of(widest, models), stale
 
     def _read_state(self) -> tuple[dict[int, dict[bytes, bytes]], dict[int, PartitionRecord]]:
         stored: dict[int, dict[bytes, bytes]] = {}

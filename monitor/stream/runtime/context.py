@@ -9,16 +9,18 @@ from monitor.core.errors import MonitorError
 from monitor.core.views import Observer
 from monitor.pipeline.budget import MemoryBudget
 from monitor.pipeline.pipeline import Pipeline
+from monitor.records.settings import RecordsSettings
 from monitor.state.archive import read_archive
 from monitor.state.schema import Archive
 from monitor.stream.client.connect import connect, first_contact, reaching
 from monitor.stream.client.group import Group
 from monitor.stream.client.port import CALL_SECONDS, Admin, Client, KafkaTrouble
 from monitor.stream.client.watchdog import within
+from monitor.stream.runtime.discovery import NewFields
 from monitor.stream.runtime.features import FeatureChoice
 from monitor.stream.runtime.poller import AdminPoller
 from monitor.stream.runtime.rejection_log import RejectionLog
-from monitor.stream.runtime.topics import TopicLayout, prepare_topics
+from monitor.stream.runtime.topics import TopicLayout, prepare_topics, require_room
 
 _REBALANCE_SECONDS = 3.0
 
@@ -33,6 +35,7 @@ class WorkerContext:
     observer: Observer
     rejection_log: RejectionLog
     features: FeatureChoice
+    new_fields: NewFields
     baseline: Archive | None
     budget: MemoryBudget
     transactional_id: str
@@ -44,7 +47,11 @@ def open_context(settings: Settings, observer: Observer, budget: MemoryBudget) -
     client = connect(settings.kafka)
     admin = first_contact(client, settings.kafka)
     records, name = settings.records, settings.name
-    largest = Pipeline(name, records, settings.detector).largest_snapshot if records.features else 0
+
+    def largest_snapshot(records: RecordsSettings) -> int:
+        return Pipeline(name, records, settings.detector).largest_snapshot
+
+    largest = largest_snapshot(records) if records.features else 0
     with reaching(settings.kafka):
         _require_own_name(admin, settings)
         layout = within(6 * CALL_SECONDS, lambda: prepare_topics(admin, settings, largest))
@@ -58,6 +65,7 @@ def open_context(settings: Settings, observer: Observer, budget: MemoryBudget) -
         observer,
         RejectionLog(layout.topics),
         FeatureChoice(settings, baseline.shape if baseline else None, client, poller),
+        NewFields(records, lambda wider: require_room(layout, largest_snapshot(wider))),
         baseline,
         budget,
         # The group fences zombies, so the id only has to be unique.

@@ -11,6 +11,7 @@ from concurrent.futures import Future
 
 from monitor.core.types import Batch, Messages
 from monitor.records.merge import Merger
+from monitor.records.settings import RecordsSettings
 from monitor.stream.runtime.context import WorkerContext
 from monitor.stream.runtime.dead_letters import dead_letters
 from monitor.stream.runtime.outbox import Outbox
@@ -22,12 +23,14 @@ Offsets = dict[int, int]
 
 
 class Forwarder:
-    def __init__(self, context: WorkerContext, offsets: Offsets) -> None:
+    def __init__(self, context: WorkerContext, offsets: Offsets, records: RecordsSettings) -> None:
         self.positions = dict(offsets)
         """The next record to read, in each partition of the input."""
         self.paused: set[int] = set()
         """Partitions that are far ahead of the others."""
         self._context, self._topics = context, context.layout.topics
+        chosen = () if context.settings.records.features else records.features or ()
+        self._features = [name for name in chosen if name not in records.derive]
         self._merger = Merger(offsets)
         self._letters: dict[int, deque[tuple[int, bytes]]] = {partition: deque() for partition in offsets}
         self._ends = self._earlier_ends = dict.fromkeys(offsets, -1)
@@ -93,7 +96,7 @@ class Forwarder:
             }
         if not (batch := self._merger.take(complete)):
             return
-        packed = pack_rows(batch, len(self.positions))
+        packed = pack_rows(batch, len(self.positions), self._features)
         outbox.add([(self._topics.repartition, home, None, message) for home, message in packed], urgent=True)
         if batch.rejections:
             outbox.tally.rejections.update(rejection.status for rejection in batch.rejections)

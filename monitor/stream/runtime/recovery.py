@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -13,10 +14,11 @@ from monitor.core.entries import Entry
 from monitor.core.errors import DamagedError, MonitorError
 from monitor.core.types import Alert
 from monitor.detect.settings import DetectorSettings
+from monitor.pipeline.edits import change_in_words
 from monitor.pipeline.pipeline import Pipeline
 from monitor.pipeline.shape import shape_of, with_stored_features
 from monitor.records.settings import KAFKA_KEY, RecordsSettings
-from monitor.state.schema import KeySnapshot, PartitionRecord, Shape
+from monitor.state.schema import PartitionRecord, Shape
 from monitor.state.snapshot import is_current, unseal_key, unseal_partition
 from monitor.state.topic import DISCARDED_PREFIX, KEY_PREFIX, PARTITION_KEY, key_of
 from monitor.stream.client.port import TopicPartition
@@ -77,6 +79,7 @@ class Recovery:
 
     def __init__(self, settings: Settings, layout: TopicLayout) -> None:
         self._settings, self._layout = settings, layout
+        self._told = ""
 
     def record_in(
         self, partition: int, stored: dict[bytes, bytes], commands: Collection[Command]
@@ -104,7 +107,7 @@ class Recovery:
             self._discard(restored, list(stored), now, "reset")
             restored.shape = None
         else:
-            self._require_same_meaning(record)
+            self._require_usable(record)
             self._plan_replay(restored, bounds)
         earlier = self._settings.with_scoring(record.settings) if restored.replay else self._settings
         is_moved = restored.allows("reset offsets")
@@ -136,13 +139,14 @@ class Recovery:
             try:
                 if not name.startswith(KEY_PREFIX):
                     raise DamagedError(f"the record with key {name[:80]!r} is not a snapshot")
-                pipeline.restore(key, snapshot := unseal_key(data, key, pipeline.shape))
+                snapshot = unseal_key(data, key, record.shape)
+                restored.alerts += pipeline.restore(key, snapshot, time.time_ns())
             except MonitorError as error:
                 self._excuse(restored.partition, restored.resets, error)
                 restored.dropped.append(name)
                 continue
             restored.offsets[key] = snapshot.offset if snapshot.epoch == record.epoch else 0
-            if not is_current(data):
+            if not is_current(data) or snapshot.fingerprint != pipeline.shape.fingerprint:
                 restored.behind[key] = record.offset(restored.partition)
 
     def _excuse(self, partition: int, resets: Collection[Command], error: MonitorError) -> None:
@@ -220,26 +224,28 @@ class Recovery:
             )
         return max(offset, first)
 
-    def _require_same_meaning(self, record: PartitionRecord) -> None:
+    def _require_usable(self, record: PartitionRecord) -> None:
         settings = self._settings
         shape = shape_of(with_stored_features(settings.records, record.shape), settings.detector.method)
-        if shape.fingerprint != record.shape.fingerprint:
-            change = record.shape.change_to(shape)
-        elif (source := key_source(settings.records)) != record.key_source:
-            change = f"key: was {record.key_source!r}, is now {source!r}"
-        else:
-            return
-        raise MonitorError(
-            f"the stored models are for other settings ({change}). "
-            f"Undo the change or, to learn afresh and resolve open incidents, {_run('models')}"
-        )
+        try:
+            if (source := key_source(settings.records)) != record.key_source:
+                raise MonitorError(f"key: was {record.key_source!r}, is now {source!r}")
+            change = change_in_words(record.shape, shape)
+        except MonitorError as error:
+            raise MonitorError(
+                f"the stored models are for other settings ({error}). "
+                f"Undo the change or, to learn afresh and resolve open incidents, {_run('models')}"
+            ) from None
+        if change and change != self._told:
+            self._told = change
+            log.info("The config has changed. %s", change)
 
     def _discard(self, restored: RestoredState, names: list[bytes], now: int, reason: str) -> None:
         """Drop snapshots and resolve their incidents, which takes a detector of the stored shape."""
         if not names:
             return
         shape = restored.record.shape
-        records = RecordsSettings().with_features(shape.features)
+        records = RecordsSettings(labels=self._settings.records.labels).with_features(shape.features)
         old = Pipeline(
             self._settings.name, records, DetectorSettings.model_validate({"method": shape.method})
         )
@@ -247,9 +253,8 @@ class Recovery:
             key = key_of(name)
             try:
                 whole = unseal_key(restored.snapshots.pop(name), key, shape)
-                old.restore(
-                    key, KeySnapshot(b"", whole.detector, heartbeat=whole.heartbeat, unscored=whole.unscored)
-                )
+                model = whole.detector and replace(whole.detector, settings={})
+                old.restore(key, replace(whole, detector=model, rows=b"", controls=None))
                 restored.alerts += old.forget(key, now, reason)
             except MonitorError as error:
                 self._excuse(restored.partition, restored.resets, error)

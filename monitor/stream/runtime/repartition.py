@@ -27,13 +27,24 @@ class _RowMessage(msgspec.Struct):
     arrays: dict[str, tuple[str, list[int], memoryview]]
     """The type, shape and bytes of each per-row array of a Batch."""
     label_sets: list[str] = []
+    features: list[str] = []
+    """The fields that the sender watches, where its config lists none."""
+
+
+class _Features(msgspec.Struct):
+    features: list[str] = []
+
+
+def features_in(data: bytes) -> list[str]:
+    """Call it only for a message that `unpack_rows` has taken."""
+    return msgspec.msgpack.decode(data, type=_Features).features
 
 
 def home_of(key: str, partitions: int) -> int:
     return zlib.crc32(key.encode()) % partitions
 
 
-def pack_rows(batch: Batch, partitions: int) -> Iterator[tuple[int, bytes]]:
+def pack_rows(batch: Batch, partitions: int, features: Sequence[str] = ()) -> Iterator[tuple[int, bytes]]:
     """Yield messages, each with its partition. Rows with no key go to partition 0."""
     homes = np.array([*(home_of(key, partitions) for key in batch.keys), 0])[batch.key]
     names = 4 * sum(max(map(len, texts), default=0) for texts in (batch.keys, batch.modes))
@@ -44,10 +55,10 @@ def pack_rows(batch: Batch, partitions: int) -> Iterator[tuple[int, bytes]]:
     for partition in range(partitions):
         rows = order[edges[partition] : edges[partition + 1]]
         for start in range(0, len(rows), most):
-            yield partition, _pack(batch.take(rows[start : start + most]))
+            yield partition, _pack(batch.take(rows[start : start + most]), features)
 
 
-def _pack(batch: Batch) -> bytes:
+def _pack(batch: Batch, features: Sequence[str]) -> bytes:
     for names, codes in batch.coded():
         used, recoded = _only_used(getattr(batch, names), getattr(batch, codes))
         batch = replace(batch, **{names: used, codes: recoded})  # type: ignore[arg-type]
@@ -56,7 +67,7 @@ def _pack(batch: Batch) -> bytes:
         for name, array in batch.arrays().items()
     }
     return msgspec.msgpack.encode(
-        _RowMessage(1, batch.columns, batch.keys, batch.modes, arrays, batch.label_sets)
+        _RowMessage(1, batch.columns, batch.keys, batch.modes, arrays, batch.label_sets, list(features))
     )
 
 

@@ -41,6 +41,8 @@ class Session:
         self._commands: dict[str, Command] = {}
         self._end_offsets: EndOffsets | None = None
         self._readers: dict[TopicPartition, Task | Replay] = {}
+        self._too_narrow: set[int] = set()
+        """Partitions that are to be restored again, with more features."""
         start = self._start_of_commands()
         # Before any restore, because this aborts what the last session left open.
         self._committer = Committer(context.client, context.transactional_id, context.group, context.observer)
@@ -81,6 +83,10 @@ class Session:
         self._follow_leases(group.leases)
         if not group.is_stable:
             return False
+        if narrow := [task for partition, task in self.tasks.items() if partition in self._too_narrow]:
+            self._committer.commit_all(narrow)
+            for task in narrow:
+                self._drop(task.partition)
         self._apply_commands(now)
         self._reroute()
         return self._committer.commit_due(list(self.tasks.values()), sum(map(len, polled)) >= POLL_RECORDS)
@@ -125,6 +131,7 @@ class Session:
     def _drop(self, partition: int) -> None:
         """Forget all about a partition. If the lease still holds, it is restored again."""
         self.takeovers.abandon(partition)
+        self._too_narrow.discard(partition)
         self.router.sealed.pop(partition, None)
         if self.tasks.pop(partition, None):
             with self._observer.lock:
@@ -164,12 +171,17 @@ class Session:
                     return reader.read(messages)
                 started = time.perf_counter()
                 batches = reader.decode(messages)
+                records, is_input = reader.pipeline.records, messages.topic == self._topics.input
+                if self._context.new_fields.are_missed_by(records, messages, batches[0][1], is_input):
+                    self._too_narrow.add(reader.partition)
             except UnavailableError as error:
                 self.held_up[tp] = time.monotonic() + _RETRY_SECONDS, str(error)
                 return self._stop_reading(tp)
             else:
                 self.held_up.pop(tp, None)
-            is_direct = messages.topic == self._topics.input and not reader.forwarder
+            if reader.partition in self._too_narrow:
+                return self._stop_reading(tp)
+            is_direct = is_input and not reader.forwarder
             if is_direct and (reader.must_stop or not self.router.admits(reader, batches[0][1])):
                 return self._stop_reading(tp)
             count = len(reader.pipeline.keys)

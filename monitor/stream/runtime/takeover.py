@@ -1,13 +1,15 @@
 """Take partitions over: read each one's state, settle it against the config, load it, and replay."""
 
+import logging
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future
 
 from monitor.core.command import Command
 from monitor.core.entries import Entry
 from monitor.core.types import Messages
+from monitor.pipeline.edits import require_usable
 from monitor.pipeline.pipeline import Pipeline
-from monitor.state.archive import models_in, require_shape
+from monitor.state.archive import models_in
 from monitor.state.topic import gather
 from monitor.stream.client.port import Reader
 from monitor.stream.runtime.context import WorkerContext
@@ -19,6 +21,8 @@ from monitor.stream.runtime.restore import Bounds, Restore
 from monitor.stream.runtime.routing import Router, Sealed
 from monitor.stream.runtime.schedule import Workload
 from monitor.stream.runtime.topics import require_room
+
+log = logging.getLogger(__name__)
 
 _READ_AT_ONCE = 4
 """A partition that is being read has all its snapshots in memory."""
@@ -105,6 +109,8 @@ class Takeovers:
         records = features.stored(settings.records, shape) if shape else features.chosen(is_under_way=True)
         if not records:
             return None
+        if not restored.replay:  # a replay needs the features that its records were scored with
+            records = context.new_fields.added_to(records)
         pipeline = Pipeline(
             settings.name,
             records,
@@ -116,7 +122,9 @@ class Takeovers:
         )
         require_room(context.layout, pipeline.largest_snapshot)
         if context.baseline and settings.state.baseline:
-            require_shape(context.baseline, pipeline.shape, settings.state.baseline)
+            change = require_usable(context.baseline, pipeline.shape, settings.state.baseline)
+            if change and restored.partition == 0:
+                log.info("%s", change)
         self._recovery.fill(restored, pipeline)
         release_freed_memory()
         return pipeline

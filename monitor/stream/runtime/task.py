@@ -56,7 +56,7 @@ class Task:
         """Whether its keys may belong elsewhere. It then reads no more of the input."""
         self.forwarder: Forwarder | None = None
         if record.route.is_merged and record.phase == "running" and self.partition == 0:
-            self.forwarder = Forwarder(context, record.inputs)
+            self.forwarder = Forwarder(context, record.inputs, pipeline.records)
         self._context, self._topics, self._workload = context, context.layout.topics, workload
         self._settings, self._group_offsets = restored.settings.scoring, restored.group_offsets
         self._source = Source(pipeline.records, self._topics)

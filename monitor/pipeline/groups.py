@@ -1,0 +1,58 @@
+"""The settings that apply to a key, by the groups that it is in."""
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from monitor.config.section import Section
+from monitor.core.types import Labels
+from monitor.detect.settings import DetectorSettings
+from monitor.records.groups import RecordsGroup
+from monitor.records.settings import GroupNumbers, RecordsSettings
+
+_Section = TypeVar("_Section", bound=Section)
+
+
+class Group(RecordsGroup):
+    """An item of the config's `groups:`."""
+
+    detector: DetectorSettings | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Membership:
+    groups: GroupNumbers
+    sensors: frozenset[str]
+    shape: dict[str, Any]
+    detector: DetectorSettings
+
+
+class Memberships:
+    def __init__(self, records: RecordsSettings, detector: DetectorSettings) -> None:
+        self._records, self._detector = records, detector
+        self._known: dict[GroupNumbers, Membership] = {}
+        self.in_no_group = self._of_groups(())
+
+    def of(self, key: str, labels: Labels) -> Membership:
+        groups = enumerate(self._records.groups)
+        return self._of_groups(tuple(at for at, group in groups if group.matches(key, labels)))
+
+    def _of_groups(self, numbers: GroupNumbers) -> Membership:
+        if numbers not in self._known:
+            records, detector = self._records.for_groups(numbers), self._detector
+            for group in (self._records.groups[at] for at in numbers):
+                if isinstance(group, Group) and group.detector:
+                    detector = _overlaid(detector, group.detector)
+            self._known[numbers] = Membership(
+                numbers, frozenset(records.formulas()), records.shape(), detector
+            )
+        return self._known[numbers]
+
+
+def _overlaid(base: _Section, over: _Section) -> _Section:
+    """Take the settings that were written in `over`. Those of a sensor are taken one by one too."""
+    changes = {name: getattr(over, name) for name in over.model_fields_set}
+    for name, sections in changes.items():
+        if isinstance(sections, dict):
+            before = getattr(base, name)
+            changes[name] = before | {at: _overlaid(before.get(at, it), it) for at, it in sections.items()}
+    return base.model_copy(update=changes)
