@@ -309,8 +309,10 @@ def test_the_parts_of_a_date_are_the_time_and_no_readings(random):
 
 def test_a_direction_is_found_though_gusts_turn_it_and_a_load_that_fills_the_same_range_is_not(random):
     turns = random.normal(0, 10, ROWS) + (random.random(ROWS) < 0.02) * random.uniform(0, 360, ROWS)
-    records, _ = init(Wa=turns.cumsum() % 360, load=random.uniform(0, 360, ROWS))
-    assert records.derive == {"Wa": "angle(Wa)"}
+    is_calm = np.arange(ROWS) % 1000 < 150
+    vane = np.where(is_calm, random.normal(0, 80, ROWS).cumsum(), random.normal(0, 8, ROWS))
+    records, _ = init(Wa=turns.cumsum() % 360, load=random.uniform(0, 360, ROWS), Va=(vane + 180) % 360 - 180)
+    assert records.derive == {"Wa": "angle(Wa)", "Va": "angle(Va)"}
 
 
 def telegraf(time, unit, values):

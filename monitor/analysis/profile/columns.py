@@ -213,7 +213,7 @@ def _is_clockwork(column: Column, table: Table, step: Floats, resets: np.ndarray
 
 
 def _turn(column: Column, table: Table) -> float | None:
-    """Return the full turn of an angle: its values fill one, and jump from end to end more than half way."""
+    """Return the full turn of an angle: its values fill one, and wrap more often than noise would."""
     low, high = np.nanmin(column.values), np.nanmax(column.values)
     for turn in (360.0, 2 * np.pi):
         slack = 0.001 * turn
@@ -224,7 +224,9 @@ def _turn(column: Column, table: Table) -> float | None:
             wraps, leaps = (jumps > 0.85).sum(), (abs(jumps - 0.5) < 0.075).sum()
             # A pump that switches between 0 and 350 jumps the same way, but rests on its zero.
             rests = np.bincount(column.codes[column.present]).max() > 0.2 * column.present.sum()
-            if column.is_named(_ANGLE_WORDS) or (wraps >= 2 and leaps <= wraps / 4 and not rests):
+            # Noise that fills the range leaps seven times as often as it wraps. Few wraps must be clearer.
+            does_wrap = wraps >= 2 and leaps <= wraps * (2 if wraps >= 20 else 0.25)
+            if column.is_named(_ANGLE_WORDS) or (does_wrap and not rests):
                 return turn
     return None
 
