@@ -161,6 +161,18 @@ def incident(id: Id, config: Config, json: Json = False) -> None:
 
 
 @app.command()
+def dismiss(id: Id, config: Config, timeout: Timeout = 30) -> None:
+    """Say that an incident was harmless. The like of it stops paging."""
+    _console(config, timeout).judge(id, "dismissed")
+
+
+@app.command()
+def confirm(id: Id, config: Config, timeout: Timeout = 30) -> None:
+    """Say that an incident was a real fault. It is never learned, and pages when it returns."""
+    _console(config, timeout).judge(id, "confirmed")
+
+
+@app.command()
 def export(file: Path, config: Config, timeout: Timeout = 30) -> None:
     """Write every model to a new file. Works on a stopped monitor too."""
     _console(config, timeout).export(file)

@@ -17,7 +17,9 @@ from monitor.pipeline.traces import LEAD_IN, STRETCHES, Points, Recent, Rows, Tr
 from monitor.state.arrays import Arrays
 from monitor.state.incidents import IncidentState
 
+_MOST_SENSORS = 5
 _LEAST_SHARE = 0.05
+"""Of the largest."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,13 +57,11 @@ class Recorder:
         slots[scores.status > Status.WARMING] = -1
         time = np.where(batch.time == NO_TIME, batch.arrived, batch.time)
         values, expected = (
-            np.require(batch.values, np.float64, ["C", "W"]),
-            np.full(batch.values.shape, np.nan),
+            np.require(it, float, ["C", "W"]) for it in (batch.values, scores.expected_values)
         )
-        expected[scores.outlier_rows] = scores.expected
         rows = Rows(slots, time, scores.score, values, expected, np.empty(len(batch), np.int64))
         events, done = [], 0
-        for row, alert, opens in _in_row_order(batch, time, scores.alerts, []):
+        for row, alert, opens in _in_row_order(batch, time, scores.alerts, scores.changes):
             self._add(rows, done, row + 1)
             done = row + 1
             if opens:
@@ -73,10 +73,9 @@ class Recorder:
         return events
 
     def start(self, alert: Alert, has_onset: bool) -> None:
-        sensor = alert.features[0].name if alert.kind == "sensor" and alert.features else None
-        if alert.id not in self._open.get(alert.key, ()) and (
-            alert.kind == "process" or sensor in self._columns
-        ):
+        is_single = alert.kind == "sensor" and len(alert.features) == 1
+        sensor = alert.features[0].name if is_single and alert.features[0].name in self._columns else None
+        if alert.kind != "silence" and alert.id not in self._open.get(alert.key, ()):
             slot = self._slot(alert.key)
             lead_in = self._narrowed(self._recent.of(slot), sensor)
             self._begin(alert.key, alert.id, sensor, has_onset, lead_in, int(self._recent.counts[slot]), 1)
@@ -103,7 +102,8 @@ class Recorder:
         marks = np.concatenate([kept.marks, latest.marks[:8]])
         numbers, order = np.unique(marks[:, 0], return_index=True)
         numbers, order = numbers[numbers > 0], order[numbers > 0]
-        shown = [it for place, it in enumerate(alert.features) if not place or it.share >= _LEAST_SHARE]
+        least = _LEAST_SHARE * max((it.share for it in alert.features), default=0)
+        shown = [it for it in alert.features[:_MOST_SENSORS] if it.share >= least]
         blamed = [it.name for it in as_modelled(shown, self._columns)]
         names = [trace.sensor] if trace.sensor else [name for name in blamed if name in self._columns]
         columns = [0, 1] if trace.sensor else [0, *(1 + self._columns[name] for name in names)]

@@ -12,10 +12,9 @@ from itertools import islice
 
 import msgspec
 
-from monitor.core.angles import as_modelled
 from monitor.core.entries import Entry, Judgement
 from monitor.core.errors import DamagedError, MonitorError
-from monitor.core.types import NO_TIME, Alert, Batch, Labels, Result
+from monitor.core.types import NO_TIME, Alert, Batch, Labels, Result, Verdict
 from monitor.core.views import KeyDetail, Overview, Sample
 from monitor.detect.engine import Engine
 from monitor.detect.settings import DetectorSettings
@@ -41,8 +40,9 @@ from monitor.state.schema import Controls, KeySnapshot
 _DEFAULT_KEYS = KeySettings()
 _TRANSIENT_SECONDS = 60
 _ROOM_FOR_ROWS = 512 << 10
-_MOST_VERDICTS = 64
-"""More than the detector applies, so that taking one back brings back an older one."""
+_ROOM_FOR_AN_INCIDENT = 6 << 10
+"""Each sensor may have one open."""
+_MOST_VERDICTS = 256
 
 
 class Pipeline:
@@ -63,7 +63,7 @@ class Pipeline:
         self.shape = shape_of(records, detector.method)
         self._rows = RowBuilder(records)
         self.features = self._rows.features
-        self._engine = Engine(detector, self.features, name)
+        self._engine = Engine(detector, self.features, name, explain=keeps_log)
         bytes_per_key = self._rows.bytes_per_key + keeps_log * 8 * LEAD_IN * (len(self.features) + 3)
         self._registry = KeyRegistry(keys, budget, self._engine, usual_modes(records), bytes_per_key)
         self._heartbeats = Heartbeats(keys, name, self._registry.slots)
@@ -155,6 +155,8 @@ class Pipeline:
     def _score(self, batch: Batch) -> Result:
         self._maintenance.skip(batch)
         result = Result(batch, self._engine.process(batch))
+        # The changes first, since an alert that resolves an incident lets go of its labels.
+        result.scores.changes = self._labels.shown_on(result.scores.changes)
         result.scores.alerts = self._labels.shown_on(result.scores.alerts)
         if self._keeps_log:
             self.journal.follow(result)
@@ -197,10 +199,8 @@ class Pipeline:
         return [alert for key in troubled for alert in self._resolve_for_maintenance(key, now)], changed
 
     def _resolve_for_maintenance(self, key: str, now: int) -> list[Alert]:
-        parts = self._heartbeats, self._unscored
-        return self._labels.shown_on(
-            [alert for part in parts for alert in part.resolve(key, now, "maintenance")]
-        )
+        parts = self._engine, self._heartbeats, self._unscored
+        return self._labels.shown_on([it for part in parts for it in part.resolve(key, now, "maintenance")])
 
     def excuse_silence(self, outage: int, now: int) -> None:
         """Take note that the whole topic is back after `outage` nanoseconds."""
@@ -244,16 +244,18 @@ class Pipeline:
             raise MonitorError("the incident has just ended. Try again")
         entry = self.journal.latest(logged.alert.id) or logged
         alert = self.as_it_stands(entry.alert)
+        kept = [it for it in self.controls(alert.key).verdicts if it.incident != alert.id]
+        if verdict and alert.kind == "process" and len(kept) >= _MOST_VERDICTS:
+            raise MonitorError(f"it has {_MOST_VERDICTS} verdicts already. Undo one first")
         self.journal.judge(replace(entry, alert=alert), verdict, by)
         if alert.kind != "process":
             return []
-        kept = [it for it in self.controls(alert.key).verdicts if it.incident != alert.id]
         if verdict:
-            readings = ((it.name, it.value, it.expected) for it in as_modelled(alert.features, self.features))
-            deviations = {name: a - b for name, a, b in readings if a is not None and b is not None}
-            kept.append(StoredVerdict(alert.id, verdict == "confirmed", deviations))
-        self._controls[alert.key].verdicts = kept[-_MOST_VERDICTS:]
-        return []
+            kept.append(StoredVerdict.on(alert, self.features, is_fault=verdict == "confirmed"))
+        self._controls[alert.key].verdicts = kept
+        self._engine.set_verdicts(alert.key, [Verdict(it.is_fault, it.deviations) for it in kept])
+        is_to_end = verdict == "dismissed" and entry.is_open
+        return self._labels.shown_on(self._engine.resolve(alert.key, now, "dismissed")) if is_to_end else []
 
     def pin(self, key: str, pinned: bool) -> None:
         self._require_model(key)
@@ -362,8 +364,9 @@ class Pipeline:
 
     @property
     def largest_snapshot(self) -> int:
-        """The most bytes that one key can take: its models, and half-built rows."""
-        return self._engine.largest_dump(most_modes(self.records)) + _ROOM_FOR_ROWS
+        """The most bytes that one key can take: its models, its open incidents, and half-built rows."""
+        incidents = len(self.features) * _ROOM_FOR_AN_INCIDENT
+        return self._engine.largest_dump(most_modes(self.records)) + incidents + _ROOM_FOR_ROWS
 
     # Views
 

@@ -1,6 +1,7 @@
 """Each figure is checked against a slow reckoning from the pipeline's scores."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -14,7 +15,9 @@ from monitor.analysis.backtest.spool import Spool
 from monitor.analysis.backtest.text import describe
 from monitor.core.errors import MonitorError
 from monitor.core.types import NO_TIME, SECOND, Batch
+from monitor.records.settings import RecordsSettings
 from monitor.simulate import Fault, Fleet
+from tests.analysis import histories
 from tests.analysis.histories import backtest_of, cut, pipeline_for
 
 
@@ -40,7 +43,7 @@ def test_figures_are_those_of_the_scores_with_no_point_adjustment(fleet, method)
     for key in range(4):
         own = scored & (fleet.key == key)
         faulty, incident = truth[own], scores.incident[own]
-        precisions.append(average_precision(faulty, scores.score[own]))
+        precisions.append(average_precision(faulty, scores.score[own].astype(np.float32)))
         opens = (incident >= 0) & (incident != np.r_[-1, incident[:-1]])
         faults += len(spans(faulty))
         delays += [opens[span].argmax() for span in spans(faulty) if opens[span].any()]
@@ -57,7 +60,7 @@ def test_figures_are_those_of_the_scores_with_no_point_adjustment(fleet, method)
     assert quality.f1 == pytest.approx(2 * (flagged & truth).sum() / (flagged.sum() + truth.sum()))
     assert quality.false_alarm_share == pytest.approx(flagged[~truth].mean())
     assert quality.missed_share == pytest.approx(1 - flagged[truth].mean())
-    assert quality.average_precision == pytest.approx(np.mean(precisions), abs=1e-5)
+    assert quality.average_precision == pytest.approx(np.mean(precisions))
 
 
 def test_the_summary_does_not_depend_on_how_the_history_is_cut(fleet, monkeypatch):
@@ -70,9 +73,9 @@ def test_the_summary_does_not_depend_on_how_the_history_is_cut(fleet, monkeypatc
 
 def test_incidents_are_counted_by_key_and_by_the_day_on_which_they_opened():
     faults = [
-        Fault(0, "blockage", 600, 604),
-        Fault(0, "blockage", 1500, 1504),
-        Fault(1, "blockage", 1600, 1604),
+        Fault(0, "water_hammer", 600, 604),
+        Fault(0, "water_hammer", 1500, 1504),
+        Fault(1, "water_hammer", 1600, 1604),
     ]
     done = backtest_of(Fleet(pumps=3, faults=faults, interval=60 * SECOND).take(1841), sensitivity=0.3)
     summary = done.summary
@@ -138,16 +141,20 @@ def test_fault_records_in_the_warm_up_are_reported_and_not_graded():
 
 
 @pytest.mark.parametrize("chunk", [900, 10**6])
-def test_fault_records_while_a_new_normal_settles_count_as_missed(monkeypatch, chunk):
+def test_fault_records_while_a_new_mode_warms_up_count_as_missed(monkeypatch, chunk):
     monkeypatch.setattr(rows, "_CHUNK_CELLS", chunk)
-    batch, settings = Fleet(1, faults=[Fault(0, "blockage", 500, 900)]).take(900), {"relearn_after": "100s"}
-    scores = pipeline_for(batch, **settings).process(batch).scores
-    assert np.isnan(scores.score[500:]).any()
-    summary = backtest_of(batch, rows=20, compare=True, **settings).summary
+    monkeypatch.setattr(
+        histories, "RecordsSettings", partial(RecordsSettings, time="ts", mode={"time": "hour"})
+    )
+    batch = Fleet(1, faults=[Fault(0, "blockage", 500, 900)], interval=3600 * SECOND // 800).take(900)
+    scores = pipeline_for(batch).process(next(cut(batch, len(batch)))).scores
+    assert np.isnan(scores.score[800:]).all()
+    summary = backtest_of(batch, rows=20, compare=True).summary
     quality, found = summary.quality, {each.method: each for each in summary.comparison.rivals}
     assert (quality.faults, quality.unscored_fault_records) == (1, 0)
     assert quality.missed_share == pytest.approx(1 - scores.outlier[500:].mean())
-    assert found[compare.MONITOR].average_precision == pytest.approx(quality.average_precision)
+    compared = average_precision(batch.label[400:800] > 0, scores.score[400:800].astype(np.float32))
+    assert found[compare.MONITOR].average_precision == pytest.approx(compared)
     assert found["Mahalanobis, fixed after warm-up"].average_precision > 0.99
 
 

@@ -106,6 +106,19 @@ def test_a_healthy_key_stores_little_for_its_evidence():
     assert with_evidence - len(seal(snapshot)) < 600 + 128 * len(FEATURES)
 
 
+def test_a_mute_holds_an_incident_back_and_its_end_notifies_once(story):
+    worker, fault, rest = story
+    worker.muted_until = NOW + 100 * SECOND
+    assert told(worker.feed(fault)) == worker.review() == []
+    worker.now += 100 * SECOND
+    assert told(worker.review()) == [("unmuted", "critical")]
+    worker.restart()
+    assert worker.review() == []
+    worker.muted_until = worker.now + 100 * SECOND
+    assert [(entry.change, entry.notify) for entry in worker.review()] == [("muted", False)]
+    assert told(worker.feed(rest)) == [("resolved", "critical")]
+
+
 def test_an_incident_within_a_mute_never_notifies_even_if_its_end_is_read_late(story):
     worker, fault, rest = story
     worker.muted_until = NOW + 100 * SECOND
@@ -114,12 +127,47 @@ def test_an_incident_within_a_mute_never_notifies_even_if_its_end_is_read_late(s
     assert worker.review(is_caught_up=False) == told(worker.feed(rest, age=150)) == []
 
 
+@pytest.mark.parametrize("ends_in_history", [True, False])
+def test_a_first_start_notifies_only_what_is_open_when_it_has_caught_up(story, ends_in_history):
+    worker, fault, rest = story
+    worker.history_until = NOW
+    assert told(worker.feed(fault, age=1)) == worker.review() == []
+    if ends_in_history:
+        assert told(worker.feed(rest, age=1)) == []
+    worker.restart()
+    worker.history_until = 0
+    assert told(worker.review()) == ([] if ends_in_history else [("caught_up", "critical")])
+
+
 def test_an_old_backlog_is_held_until_it_is_known_whether_it_ended(story):
     worker, fault, rest = story
     assert told(worker.feed(fault, age=7200)) == worker.review(is_caught_up=False) == []
     ended = worker.feed(rest, age=3600)[-1]
     assert (ended.notify, ended.notified_before) == (True, None)
     assert ended.due_at == ended.alert.ended_at
+
+
+def test_an_open_incident_is_brought_up_to_date_ever_less_often(story):
+    worker, fault, _ = story
+    worker.feed(fault.take(slice(20)))
+    seconds, latest = [], NOW
+    for row in range(20, 50):
+        worker.now += 10 * SECOND
+        if worker.feed(fault.take(slice(row, row + 1))):
+            latest = worker.now
+        for entry in worker.pipeline.journal.update(worker.pipeline.as_it_stands, worker.given):
+            assert (entry.notify, entry.evidence.time_ms[-1]) == (False, fault.time[row] // 1_000_000)
+            assert 0 <= worker.now - latest - max(30 * SECOND, (latest - NOW) // 2) < 10 * SECOND
+            seconds.append((worker.now - latest) // SECOND)
+            latest = worker.now
+    assert seconds[0] == 30 < seconds[-1]
+
+
+def test_an_alert_is_logged_once_even_if_it_is_passed_after_its_event(story):
+    worker, fault, _ = story
+    alerts, journal = worker.pipeline.process(fault).scores.alerts, worker.pipeline.journal
+    assert journal.write([], worker.given)[0].change == "opened"
+    assert journal.write(alerts, worker.given) == []
 
 
 def test_a_forgotten_keys_incident_resolves_with_its_evidence(story):

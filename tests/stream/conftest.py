@@ -1,5 +1,6 @@
 import pytest
 
+from tests.stream.plant import Plant
 from tests.support.rig import Rig
 
 
@@ -19,3 +20,13 @@ def make_rig(bootstrap, tmp_path):
 @pytest.fixture(params=["kafka-python", "confluent"])
 def client(request):
     return request.param
+
+
+@pytest.fixture
+def make_plant(make_rig, monkeypatch):
+    monkeypatch.setattr("monitor.cli.console.configure_logs", lambda: None)
+
+    def make(machines, partitions=1, **sections):
+        return Plant(make_rig(partitions, alerts={"scores_topic": None}, **sections), machines)
+
+    return make

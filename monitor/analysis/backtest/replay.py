@@ -135,7 +135,7 @@ class _Recorder:
             self._grader.add(graded)
 
     def _since_first_score(self, rows: Rows) -> Rows:
-        """A key that warms up again, for a new mode or a new normal, misses what happens meanwhile."""
+        """A key that warms up again, for a new mode, misses what happens meanwhile."""
         known = self._per_key[rows.key]
         later = rows.take((known["scored"] > 0) & (rows.nth >= known["first_scored"]))
         return replace(later, score=np.nan_to_num(later.score))

@@ -6,11 +6,11 @@ reader takes from the log what the index lacks, so an index that is behind, lost
 """
 
 import logging
-import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 
 import msgspec
+import zstandard
 
 from monitor.config.settings import Settings
 from monitor.core.entries import Entry, Listing, decode_entry
@@ -31,7 +31,7 @@ class Block(msgspec.Struct, array_like=True):
     start: int
     stop: int
     listings: bytes
-    """MessagePack under zlib."""
+    """MessagePack under Zstandard."""
 
 
 class IncidentLog:
@@ -122,11 +122,13 @@ class IncidentLog:
 
 
 def pack(listings: Iterable[Listing]) -> bytes:
-    return zlib.compress(msgspec.msgpack.encode(list({listing.id: listing for listing in listings}.values())))
+    return zstandard.compress(
+        msgspec.msgpack.encode(list({listing.id: listing for listing in listings}.values()))
+    )
 
 
 def _unpack(block: Block) -> list[Listing] | None:
     try:
-        return msgspec.msgpack.decode(zlib.decompress(block.listings), type=list[Listing])
-    except (ValueError, zlib.error):
+        return msgspec.msgpack.decode(zstandard.decompress(block.listings), type=list[Listing])
+    except (ValueError, zstandard.ZstdError):
         return None
