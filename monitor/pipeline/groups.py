@@ -1,13 +1,16 @@
 """The settings that apply to a key, by the groups that it is in."""
 
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 from typing import Any, TypeVar
 
 from monitor.config.section import Section
 from monitor.core.types import Labels
 from monitor.detect.settings import DetectorSettings
+from monitor.pipeline.edits import fitted
 from monitor.records.groups import RecordsGroup
 from monitor.records.settings import GroupNumbers, RecordsSettings
+from monitor.state.detector import DetectorState
 
 _Section = TypeVar("_Section", bound=Section)
 
@@ -35,6 +38,24 @@ class Memberships:
     def of(self, key: str, labels: Labels) -> Membership:
         groups = enumerate(self._records.groups)
         return self._of_groups(tuple(at for at, group in groups if group.matches(key, labels)))
+
+    def best_for(self, key: str, labels: Labels, model: DetectorState) -> Membership:
+        """Where labels that are still to come decide the groups, keep as much of a model as any might."""
+        known = self.of(key, labels)
+        undecided = [
+            at
+            for at, group in enumerate(self._records.groups)
+            if at not in known.groups and group.may_match(key, labels)
+        ]
+
+        def kept(membership: Membership) -> int:
+            state = fitted(model, membership.shape, membership.sensors)
+            return len(membership.sensors.intersection(state.sensors)) + len(state.modes)
+
+        if not undecided or kept(known) == len(model.sensors) + len(model.modes):
+            return known
+        pairs = combinations_with_replacement(undecided, 2)
+        return max([known, *(self._of_groups(tuple(sorted({*known.groups, *it}))) for it in pairs)], key=kept)
 
     def _of_groups(self, numbers: GroupNumbers) -> Membership:
         if numbers not in self._known:

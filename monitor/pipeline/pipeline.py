@@ -71,6 +71,8 @@ class Pipeline:
         self._controls: defaultdict[str, Controls] = defaultdict(Controls)
         self._labels, self.label_names = KeyLabels(records.labels), tuple(records.labels)
         self._memberships, self._membership_of = Memberships(records, detector), dict[str, Membership]()
+        self._in_doubt: set[str] = set()
+        """Keys whose groups are a guess from their stored models, until their next record."""
         self._maintenance = Maintenance()
         self.journal, self._keeps_log = Journal(self.features, self._registry.slots), keeps_log
         self._baseline = baseline or {}
@@ -91,7 +93,8 @@ class Pipeline:
         slots, newcomers, admitted = self._registry.admit(batch)
         for key in new_labels.keys() & self.keys:
             self._labels.change(key, new_labels[key], self._incidents_of(key))
-        regrouped = sorted({*new_labels, *newcomers} & self.keys) if self.records.groups else []
+        heard = self._in_doubt and self._in_doubt & batch.keys_to_score()
+        regrouped = sorted({*new_labels, *newcomers, *heard} & self.keys) if self.records.groups else []
         ended = [alert for key in regrouped for alert in self._join_groups(key)]
         for key in newcomers:
             if key in self._baseline and (model := self._fitted_for_import(key, self._baseline[key])):
@@ -111,9 +114,13 @@ class Pipeline:
         result.admitted = admitted
         return result
 
-    def _join_groups(self, key: str) -> list[Alert]:
+    def _join_groups(self, key: str, stored: DetectorState | None = None) -> list[Alert]:
         """Give a key the settings that its labels call for. Return the alerts of sensors that it loses."""
-        before, membership = self._membership(key), self._memberships.of(key, self._labels.of(key))
+        before, membership = self._membership(key), self._memberships.of(key, labels := self._labels.of(key))
+        self._in_doubt.discard(key)
+        if stored and (guess := self._memberships.best_for(key, labels, stored)) is not membership:
+            membership = guess
+            self._in_doubt.add(key)
         if membership is before:
             return []
         detail = self._engine.describe(key)
@@ -137,7 +144,8 @@ class Pipeline:
 
     def _fitted_for_import(self, key: str, model: DetectorState) -> DetectorState | None:
         """Return None if none of its sensors is of use to the key."""
-        membership = self._memberships.of(key, self._labels.of(key))
+        is_known = key in self.keys
+        membership = self._membership(key) if is_known else self._memberships.best_for(key, {}, model)
         model = fitted(model, membership.shape, membership.sensors)
         return None if membership.sensors.isdisjoint(model.sensors) else model
 
@@ -279,7 +287,7 @@ class Pipeline:
         before = self._model_of(key) if key in self._engine else None
         if is_new := key not in self.keys:
             self._registry.add(key)
-            self._join_groups(key)
+            self._join_groups(key, model)
         try:
             alerts = self._labels.shown_on(self._engine.adopt(key, usable, now, "imported"))
         except MonitorError:
@@ -302,6 +310,7 @@ class Pipeline:
         alerts = self._labels.shown_on(alerts + self._unscored.forget(key, now, reason))
         self._labels.forget(key)
         self._membership_of.pop(key, None)
+        self._in_doubt.discard(key)
         self._rows.forget(key)
         self.journal.forget(key)
         self._set_windows(key, [])
@@ -340,7 +349,7 @@ class Pipeline:
         ended: list[Alert] = []
         self._registry.add(key, snapshot.young_records)
         have_labels_changed = self._labels.load(key, snapshot.labels, snapshot.incident_labels)
-        self._join_groups(key)
+        self._join_groups(key, snapshot.detector)
         try:
             if snapshot.detector:
                 ended = self._engine.load(key, self._fitted(key, snapshot.detector), now)

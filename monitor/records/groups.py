@@ -34,6 +34,11 @@ class RecordsGroup(Section):
         values = {**labels, KEY: key}
         return all(name in values and _any_of(it).fullmatch(values[name]) for name, it in self.match.items())
 
+    def may_match(self, key: str, labels: Mapping[str, str]) -> bool:
+        """Tell whether it could, once the key has all its labels."""
+        values = {**labels, KEY: key}
+        return all(_any_of(it).fullmatch(values[name]) for name, it in self.match.items() if name in values)
+
 
 @cache
 def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:

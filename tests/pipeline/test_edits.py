@@ -133,6 +133,20 @@ def test_a_key_that_changes_its_group_loses_the_sensors_that_it_leaves_and_their
     )
 
 
+@pytest.mark.parametrize(("kind", "kept"), [("pump", "a b c sum"), ("fan", "a b")])
+def test_sensors_that_move_into_a_group_wait_for_the_keys_first_label(plant, kind, kept):
+    groups = [{"match": {"type": "pump"}, "records": {name: BEFORE[name] for name in ("features", "derive")}}]
+    models = plant.pipeline.models()
+    for _ in range(2):
+        plant.edit(groups, features=["a", "b"], derive=None, labels=["type"])
+    imported = Plant(groups, features=["a", "b"], derive=None, labels=["type"])
+    imported.pipeline.import_model("k", models["k"], 0)
+    for each in (plant, imported):
+        assert each.learned() == {"a", "b", "c", "sum"}
+        each.run(1, type=kind)
+        assert each.learned() == set(kept.split())
+
+
 def test_groups_give_keys_their_own_detector_settings():
     groups = [
         {"match": {"key": "*"}, "detector": {"sensors": {"b": {"direction": "up"}}}},
