@@ -186,6 +186,8 @@ def merged(bootstrap):
         direct = records_per_cpu_second(bootstrap, client, sizes)[1]
         through = records_per_cpu_second(bootstrap, client, sizes, key_pattern="(.+)")[1]
         print(f"| {client} | {direct:,.0f} | {through:,.0f} | {through / direct:.2f}x |", flush=True)
+    print()
+    loaded(bootstrap, 2000, 9, 2000, 60, 1, key_pattern="(.+)")
 
 
 def under_load(rig, plant, rate, seconds, faults_per_second):
@@ -219,7 +221,7 @@ def under_load(rig, plant, rate, seconds, faults_per_second):
     return np.array([seen_at.get(mark, np.inf) - at for mark, at in sent_at.items()])
 
 
-def loaded(bootstrap, keys, features, rate, seconds, faults_per_second):
+def loaded(bootstrap, keys, features, rate, seconds, faults_per_second, **records):
     plant = Plant(keys, features)
     print(
         f"| {keys:,} keys, {features} features, {rate:,} records/s, {seconds} s | Alerts "
@@ -229,6 +231,7 @@ def loaded(bootstrap, keys, features, rate, seconds, faults_per_second):
     )
     for client in CLIENTS:
         with rigged(bootstrap, plant, client) as rig:
+            rig.configure(records=records)
             plant.warm(rig)
             process = ready(rig)
             before = cpu_seconds(process)
