@@ -42,7 +42,7 @@ def is_merged(rig):
 
 
 def order(rig, verb, keys=None, until=0):
-    return Remote(load_settings(rig.config), 60).order(verb, keys, until).rows
+    return Remote(load_settings(rig.config), 60).order(verb, keys, until=until).rows
 
 
 def test_a_backlog_of_single_readings_gives_what_backtest_gives(make_rig, client, monkeypatch):

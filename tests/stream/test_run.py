@@ -33,7 +33,7 @@ def test_the_topic_gets_the_scores_that_the_file_gets_across_a_restart(make_rig,
 
 def test_bad_records_become_dead_letters_and_stop_nothing(make_rig, client):
     rig = make_rig(kafka={"client": client})
-    bad = [b'{"a": 1,', b"\xff\xfe\x00", b'{"ts": 1, "a": [1], "b": 1, "c": 1}', b"[" * 100_000, b""]
+    bad = [b'{"a": 1,', b"\xff\xfe\x00", b'{"ts": 1, "a": [1], "b": [1], "c": [1]}', b"[" * 100_000, b""]
     huge = b"1" * 700_000
     good = readings(["k"], 4)
     gaps = b'{"ts": 1700000009, "a": null, "b": NaN, "c": 1}'

@@ -21,6 +21,8 @@ def test_one_silent_key_alerts_and_a_silent_topic_alerts_once(make_rig):
     rig = make_rig(2, keys={"silence_after": "4s"}, detector={"warmup": 20})
     with rig.running() as registry:
         rig.wait(lambda: registry.vitals.commits)
+        rig.send(readings(KEYS, 60))
+        rig.row = 60
         beat(rig, KEYS, 6)
         beat(rig, ["k0"], 1, shift=1000)
         while not news(rig):

@@ -15,11 +15,17 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from tests.support.rig import readings
 from monitor.config.settings import load_settings
-from monitor.state.snapshot import is_current
+from monitor.export.scores import json_lines, score_table
+from monitor.pipeline.pipeline import Pipeline
+from monitor.state.snapshot import is_current, unseal_key
+from monitor.state.topic import key_of
 from monitor.stream.control.remote import Remote
+from tests.records.helpers import decode
 
 STORED = json.loads(gzip.decompress(Path(__file__).with_name("format-1.topics.json.gz").read_bytes()))
+_RECORDS_IN_SNAPSHOTS = 644
 
 
 def on_this_broker(rig, record):
@@ -29,9 +35,26 @@ def on_this_broker(rig, record):
     return b"OMS" + struct.pack("<I", zlib.crc32(body)) + body
 
 
+def scores_without_kafka(rig, stored):
+    """Today's detector has scores of its own. Go on from the stored snapshots in one pipeline to get them."""
+    settings = load_settings(rig.config)
+    pipeline = Pipeline(settings.name, settings.records, settings.detector)
+    for _, name, value in stored["state"]:
+        if (name := b64decode(name)) != b"p":
+            pipeline.restore(key_of(name), unseal_key(b64decode(value), key_of(name), pipeline.shape))
+    records = stored["records"][_RECORDS_IN_SNAPSHOTS:]
+    batch = decode(settings.records, records, keys=[record["machine"].encode() for record in records])
+    results = pipeline.process(batch), pipeline.finish()
+    rows = (json.loads(line) for result in results for line in json_lines(score_table(result, "kafka")))
+    return {(row["key"], row["time"]): row["score"] for row in rows}
+
+
 @pytest.mark.parametrize("route", STORED)
 def test_a_released_worker_is_taken_over_with_nothing_lost_or_repeated(make_rig, route):
-    stored = STORED[route]
+    # More healthy records follow, enough for the incidents to resolve.
+    more = readings(["faulty", "muted", "pinned", "undone"], 200, first=301)
+    stored = STORED[route] | {"records": STORED[route]["records"] + more}
+    expected = len(stored["scores after"]) + len(more) // 2 + 4
     rig = make_rig(2, **stored["settings"])
     rig.create(state := f"{rig.name}.state", 2, cleanup_policy="compact", max_message_bytes="8000000")
     rig.create(repartition := f"{rig.name}.repartition", 2)
@@ -42,16 +65,17 @@ def test_a_released_worker_is_taken_over_with_nothing_lost_or_repeated(make_rig,
     rig.send(stored["records"], partition=lambda row: row % 2)
 
     with rig.running():
-        # The release left each key's last row half-built. Here it closes by the clock.
-        rig.wait(lambda: len(rig.read("scores")) >= len(stored["scores after"]) + 4)
+        # Each key's last row closes by the clock.
+        rig.wait(lambda: len(rig.read("scores")) >= expected)
         keys = {row["key"]: row for row in Remote(load_settings(rig.config), 30).order("show").rows}
 
     scores = {(row["key"], row["time"]): row for row in rig.read("scores")}
-    assert len(scores) == len(rig.read("scores")) == len(stored["scores after"]) + 4
+    assert len(scores) == len(rig.read("scores")) == expected
     for row in stored["scores after"]:
         ours = scores[row["key"], row["time"]]
-        assert (ours["status"], ours["score"]) == (row["status"], pytest.approx(row["score"], rel=1e-7))
-    assert {row["records"] for row in keys.values()} == {151}
+        assert ours["status"] == row["status"]
+    assert {name: row["score"] for name, row in scores.items()} == scores_without_kafka(rig, stored)
+    assert {row["records"] for row in keys.values()} == {251}
     assert (keys["pinned"]["state"], keys["undone"]["can_undo"]) == ("pinned", True)
     assert keys["muted"]["muted_until"].startswith("2096")
 
