@@ -15,7 +15,6 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from tests.support.rig import readings
 from monitor.config.settings import load_settings
 from monitor.export.scores import json_lines, score_table
 from monitor.pipeline.pipeline import Pipeline
@@ -23,6 +22,7 @@ from monitor.state.snapshot import is_current, unseal_key
 from monitor.state.topic import key_of
 from monitor.stream.control.remote import Remote
 from tests.records.helpers import decode
+from tests.support.rig import readings
 
 STORED = json.loads(gzip.decompress(Path(__file__).with_name("format-1.topics.json.gz").read_bytes()))
 _RECORDS_IN_SNAPSHOTS = 644
