@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from monitor.core.alert_json import alert_fields
+from monitor.core.angles import as_modelled
 from monitor.core.text import printable
 from monitor.core.types import SECOND, Alert, Floats, rfc3339
 from monitor.core.views import Sample, View
@@ -24,8 +25,8 @@ def key_status(key: str, view: View, recents: Recents, most_sensors: int | None)
     # After a move or a restart, the few records that are stored with the key are all there is.
     sample = _merged(view.latest_records(key), points)
     columns = {name: column for column, name in enumerate(sample.sensors)}
-    blames = {it.name: it.share for alert in detail.incidents for it in blamed(alert)}
-    names = [feature.name for feature in detail.features if feature.name in columns]
+    blames = {it.name: it.share for alert in detail.incidents for it in as_modelled(blamed(alert), columns)}
+    names = [feature.name for feature in as_modelled(detail.features, columns) if feature.name in columns]
     charted = sorted(names, key=lambda name: -blames.get(name, -1))[:most_sensors]
     return {
         "key": key,

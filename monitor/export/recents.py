@@ -121,11 +121,7 @@ class Recents:
             self._heads = with_room(self._heads, len(self.slots.keys))
             self._charts = with_room(self._charts, len(self.slots.keys))
             self._make_room_for_readings(batch.columns)
-        values, expected = (
-            np.require(batch.values, np.float64, ["C", "W"]),
-            np.full(batch.values.shape, np.nan),
-        )
-        expected[scores.outlier_rows] = scores.expected
+        values, expected = np.require(batch.values, np.float64, ["C", "W"]), scores.expected_values
         columns = (slots, batch.key, batch.time, scores.score, scores.distance, values, expected)
         _note(self._heads, self._charts, self._readings, *columns, now, now // self._window, self._step)
 

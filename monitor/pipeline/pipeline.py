@@ -57,13 +57,17 @@ class Pipeline:
         baseline: Mapping[str, DetectorState] | None = None,
         keeps_log: bool = False,
         budget: MemoryBudget | None = None,
+        explain: bool = False,
     ) -> None:
-        """A key that appears for the first time starts from its model in `baseline`."""
+        """A key that appears for the first time starts from its model in `baseline`.
+
+        With `explain`, or for the log, every scored row gets its expected values.
+        """
         self.name, self.records, self.detector = name, records, detector
         self.shape = shape_of(records, detector.method)
         self._rows = RowBuilder(records)
         self.features = self._rows.features
-        self._engine = Engine(detector, self.features, name, explain=keeps_log)
+        self._engine = Engine(detector, self.features, name, explain or keeps_log)
         bytes_per_key = self._rows.bytes_per_key + keeps_log * 8 * LEAD_IN * (len(self.features) + 3)
         self._registry = KeyRegistry(keys, budget, self._engine, usual_modes(records), bytes_per_key)
         self._heartbeats = Heartbeats(keys, name, self._registry.slots)

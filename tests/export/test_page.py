@@ -83,8 +83,7 @@ def test_the_charts_zoom_and_read_out_by_mouse_keyboard_and_touch(visit, plant):
     page.locator(".plots").press("End")
     page.keyboard.press("ArrowLeft")
     top = evidence.sensors[0]
-    if top.expected[-2] is not None:
-        expect(reading).to_have_text("{}, expected {}".format(*told_apart(top.value[-2], top.expected[-2])))
+    expect(reading).to_have_text("{}, expected {}".format(*told_apart(top.value[-2], top.expected[-2])))
     expect(page.locator(".reading").last).to_have_text(f"{evidence.score[-2] + 1e-9:.2f}")
     page.keyboard.press("+")
     assert span() == pytest.approx(whole / 2)
@@ -188,8 +187,10 @@ def test_names_stay_text_in_the_page_and_in_the_commands_and_long_ones_keep_thei
     page.locator(".command", has_text="mute").get_by_text("Copy").click()
     copied = shlex.split(page.evaluate("navigator.clipboard.readText()"))
     assert copied == ["outlier-monitor", "ctl", "mute", "--for", "2h", "--", key]
-    mute = get_command(app).commands["ctl"].commands["mute"]
-    assert list(mute.make_context("mute", ["-c", "monitor.yaml", *copied[3:]]).params["keys"]) == [key]
+    verbs = get_command(app).commands["ctl"].commands
+    for _, _, verb, *words in map(shlex.split, page.locator(".command code").all_text_contents()):
+        given = verbs[verb].make_context(verb, ["-c", "monitor.yaml", *words]).params
+        assert list(given.get("keys", ())) == [key] or given["id"] in page.url
 
 
 def test_the_page_says_what_it_does_not_know(visit):

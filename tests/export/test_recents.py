@@ -14,8 +14,7 @@ def note(recents, scores, now, seconds=None, key="a"):
     score = np.array(scores, float)
     times = {} if seconds is None else {"time": np.array(seconds, np.int64) * SECOND}
     batch = Batch.of(["x"], score[:, None], [key], np.zeros(len(score), np.int32), **times)
-    every = np.arange(len(score))
-    scores = SimpleNamespace(score=score, distance=2 * score, outlier_rows=every, expected=batch.values - 1)
+    scores = SimpleNamespace(score=score, distance=2 * score, expected_values=batch.values - 1)
     recents.note(SimpleNamespace(batch=batch, scores=scores), now)
 
 

@@ -25,6 +25,8 @@ class Rows:
     time: Longs
     position: Longs
     values: Floats
+    expected_values: Floats
+    """Like `values`, or with no columns if the pipeline does not explain."""
     score: Floats
     """NaN in warm-up."""
     distance: Floats
@@ -98,6 +100,7 @@ class Chunker:
             time=batch.time,
             position=batch.position,
             values=batch.values,
+            expected_values=scores.expected_values if len(scores.expected_values) else batch.values[:, :0],
             score=scores.score,
             distance=scores.distance,
             incident=_number(self.incidents, scores.incidents, scores.incident, len(batch)),

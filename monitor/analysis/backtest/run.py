@@ -62,9 +62,9 @@ class Backtest:
 def run_backtest(history: History, settings: FileSettings, extras: Extras) -> Backtest:
     models = _starting_models(history, settings, extras)
 
-    def pipeline_at(sensitivity: float) -> Pipeline:
+    def pipeline_at(sensitivity: float, explain: bool = False) -> Pipeline:
         detector = settings.detector.model_copy(update={"sensitivity": sensitivity})
-        return Pipeline(settings.name, history.records, detector, settings.keys, models)
+        return Pipeline(settings.name, history.records, detector, settings.keys, models, explain=explain)
 
     batches, sensitivity, tuning = history.batches, settings.detector.sensitivity, None
     if history.label:
@@ -73,7 +73,7 @@ def run_backtest(history: History, settings: FileSettings, extras: Extras) -> Ba
         if extras.budget:
             tuning = _search(extras.budget, sensitivity, pipeline_at, batches, kept)
             batches, sensitivity = kept, tuning.sensitivity
-        pipeline = pipeline_at(sensitivity)
+        pipeline = pipeline_at(sensitivity, explain=extras.report)
         played = replay(pipeline, batches, journal if extras.compare or extras.report else None)
         summary = replace(
             summarise(played, settings.name, history.name, pipeline.detector),

@@ -36,8 +36,7 @@ class Trace:
         bucket = self._edges.searchsorted(rows.nth, "right") - 1
         top = self._peaks.add(bucket, rows)
         self._values[bucket[top]] = rows.values[top][:, self._features]
-        expected = np.vstack([rows.expected[:, self._features], np.full(len(self._features), np.nan)])
-        self._expected[bucket[top]] = expected[rows.blame[top]]
+        self._expected[bucket[top]] = rows.expected_values[top][:, self._features]
 
     def chart(self, most_sensors: int, is_ranked: bool) -> dict[str, Any]:
         """Give the first sensors or, unless they are ranked already, those that moved the most."""
