@@ -19,6 +19,7 @@ from monitor.core.views import KeyDetail, Overview, Sample
 from monitor.detect.engine import Engine
 from monitor.detect.settings import DetectorSettings
 from monitor.pipeline.budget import MemoryBudget
+from monitor.pipeline.costs import KeyCosts
 from monitor.pipeline.edits import fitted
 from monitor.pipeline.evidence import latest_records
 from monitor.pipeline.groups import Membership, Memberships
@@ -27,7 +28,7 @@ from monitor.pipeline.labels import KeyLabels
 from monitor.pipeline.maintenance import KEPT_FOR, MOST_WINDOWS, Maintenance, Window
 from monitor.pipeline.registry import ESTABLISHED_RECORDS, KeyRegistry, KeySettings
 from monitor.pipeline.results import joined_results
-from monitor.pipeline.shape import most_modes, shape_of, usual_modes
+from monitor.pipeline.shape import most_modes, shape_of
 from monitor.pipeline.silence import Heartbeats
 from monitor.pipeline.traces import LEAD_IN
 from monitor.pipeline.unscored import UnscoredKeys
@@ -69,7 +70,7 @@ class Pipeline:
         self.features = self._rows.features
         self._engine = Engine(detector, self.features, name, explain or keeps_log)
         bytes_per_key = self._rows.bytes_per_key + keeps_log * 8 * LEAD_IN * (len(self.features) + 3)
-        self._registry = KeyRegistry(keys, budget, self._engine, usual_modes(records), bytes_per_key)
+        self._registry = KeyRegistry(keys, budget, KeyCosts(self._engine, records, bytes_per_key))
         self._heartbeats = Heartbeats(keys, name, self._registry.slots)
         self._unscored = UnscoredKeys(keys, records, name, self._registry.slots)
         self._controls: defaultdict[str, Controls] = defaultdict(Controls)
@@ -290,7 +291,7 @@ class Pipeline:
             raise MonitorError("the config watches none of its sensors as they were learned")
         before = self._model_of(key) if key in self._engine else None
         if is_new := key not in self.keys:
-            self._registry.add(key)
+            self._registry.add(key, len(model.sensors))
             self._join_groups(key, model)
         try:
             alerts = self._labels.shown_on(self._engine.adopt(key, usable, now, "imported"))
@@ -351,7 +352,8 @@ class Pipeline:
         Return the alerts that end because the config no longer has their sensors.
         """
         ended: list[Alert] = []
-        self._registry.add(key, snapshot.young_records)
+        sensors = len(snapshot.detector.sensors) if snapshot.detector else 1
+        self._registry.add(key, sensors, snapshot.young_records)
         have_labels_changed = self._labels.load(key, snapshot.labels, snapshot.incident_labels)
         self._join_groups(key, snapshot.detector)
         try:

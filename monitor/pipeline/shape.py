@@ -5,8 +5,6 @@ from monitor.records.features import not_ignored
 from monitor.records.settings import RecordsSettings
 from monitor.state.schema import Shape
 
-_FIELD_MODES = 4
-
 
 def shape_of(records: RecordsSettings, method: str) -> Shape:
     columns, configured = tuple(records.formulas()), records.features or ()
@@ -31,8 +29,3 @@ def most_modes(records: RecordsSettings, of_a_field: int = MAX_MODES) -> int:
     by_time = {"hour": 24, "weekday": 7}
     counts = (len(it.bins) + 1 if it.bins else by_time.get(it.time or "", of_a_field) for it in modes if it)
     return max(counts, default=1)
-
-
-def usual_modes(records: RecordsSettings) -> int:
-    """Return how many modes to keep room for. A field seldom has all the values that it may."""
-    return most_modes(records, _FIELD_MODES)

@@ -24,6 +24,7 @@ from monitor.config.settings import load_settings
 from monitor.core.types import Batch
 from monitor.pipeline.file import save_state
 from monitor.pipeline.pipeline import Pipeline
+from monitor.pipeline.registry import ESTABLISHED_RECORDS
 from tests.support.broker import Broker
 from tests.support.rig import Rig, get, wait_for
 
@@ -80,9 +81,9 @@ class Plant:
             pipeline.process(Batch.of(self.features, self.values(len(codes)), some, codes))
         save_state(baseline := rig.folder / "baseline", pipeline, 0)
         rig.configure(state={"baseline": str(baseline)})
-        self.fill(rig, len(self.keys))
+        self.fill(rig, ESTABLISHED_RECORDS * len(self.keys))
         process = rig.spawn()
-        wait_for(lambda: metric(process, "keys") == len(self.keys), 300)
+        wait_for(lambda: metric(process, "keys") == len(self.keys) and rig.is_caught_up(), 300)
         stop(process)
         rig.configure(state={"baseline": None})
         baseline.unlink()

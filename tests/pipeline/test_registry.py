@@ -107,6 +107,19 @@ def test_room_for_all_modes_is_kept_only_for_keys_that_stay():
     assert 0 < held(3) < 400
 
 
+def test_a_key_is_charged_for_its_own_sensors_and_not_for_all_on_the_topic():
+    features, keys = names("sensor", 200), names("k", 100)
+    pipeline = Pipeline(
+        "m", RecordsSettings(features=features), DetectorSettings(), budget=MemoryBudget(20 << 20)
+    )
+    codes, values = np.tile(np.arange(100, dtype=np.int32), 3), np.full((300, 200), np.nan)
+    for sensor in range(2):
+        values[np.arange(300), 2 * codes + sensor] = RANDOM.normal(size=300)
+    assert not refused(pipeline.process(Batch.of(features, values, keys, codes), NOW))
+    wide = Batch.of(features, RANDOM.normal(size=(300, 200)), names("wide", 100), codes)
+    assert len(refused(pipeline.process(wide, NOW))) > 50
+
+
 def test_a_file_whose_models_do_not_fit_is_refused_before_they_are_made():
     records = RecordsSettings(features=["a", "b"], mode={"time": "hour"})
     pipeline = Pipeline("m", records, DetectorSettings(), KeySettings(memory="10MiB"))
