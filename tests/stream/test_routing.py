@@ -162,6 +162,21 @@ def test_added_partitions_keep_each_keys_model_incident_mute_and_pin(make_rig, b
     assert len(set(stories)) == len(stories) >= len(KEYS)
 
 
+def test_a_merge_waits_for_a_partition_that_has_just_been_added(make_rig, monkeypatch):
+    rig = make_rig(2, records={"key": "machine"}, keys={"silence": False})
+    records = readings(KEYS[:2], 120)
+    send(rig, records[:120], scattered(2))
+    with rig.running():
+        rig.wait(rig.is_caught_up)
+        monkeypatch.setattr("monitor.stream.runtime.worker.Worker._checked", lambda *_: None)
+        rig.admin.grow(rig.topic, 3)
+        rig.wait(lambda: rig.admin.describe(rig.topic).partitions == 3)
+        send(rig, records[120:130], lambda _: 2)
+        send(rig, records[130:], scattered(2))
+        rig.wait(lambda: len(rig.raw("scores")) == len(records))
+    assert by_key(rig.read("scores")) == by_key(rig.score(records))
+
+
 def test_switching_partitioned_by_key_on_strands_no_rows_and_keeps_the_models(make_rig, monkeypatch):
     rig = make_rig(3, records={"key": "machine"})
     records = readings(KEYS, 150, faults=range(100, 110))

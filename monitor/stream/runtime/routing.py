@@ -14,7 +14,7 @@ from monitor.core.command import Command
 from monitor.core.types import Batch, Messages
 from monitor.state.schema import Route
 from monitor.stream.client.port import CALL_SECONDS, Admin
-from monitor.stream.client.watchdog import in_background, within
+from monitor.stream.client.watchdog import discard, in_background, within
 from monitor.stream.runtime.commit import Committer
 from monitor.stream.runtime.context import WorkerContext
 from monitor.stream.runtime.peers import Peers, Status, claims_of
@@ -50,6 +50,7 @@ class Router:
         self._topics, self._count = context.layout.topics, context.layout.input.partitions
         self._drain_to: dict[tuple[int, int], int] = {}
         """By partition and lease: where the repartition topic ended once nothing more could come."""
+        self._admin: Admin | None = None
         self._tried: Sealed | None = None
         self._retry_at = self._calm_at = time.monotonic()
 
@@ -65,11 +66,19 @@ class Router:
             for key in new & self.peers.claims.keys():
                 if (claim := self.peers.claims[key])[0] == route.id and claim[1] != task.partition:
                     return self._spread(task, repr(key), claim[1])
-        # After partitions are added, a key may turn up here before the poller has heard of them.
-        answer = self._context.poller.ask(lambda admin: admin.describe(self._topics.input))
-        if (info := within(4 * CALL_SECONDS, answer.result)) and info.partitions > self._count:
-            raise InputGrew
+        self.require_no_growth()
         return True
+
+    def require_no_growth(self) -> None:
+        """Call after reading records that an added partition could bear on. The poller would be too late."""
+        admin = self._admin = self._admin or within(2 * CALL_SECONDS, self._context.client.admin)
+        info = within(2 * CALL_SECONDS, lambda: admin.describe(self._topics.input))
+        if info and info.partitions > self._count:
+            raise InputGrew
+
+    def close(self) -> None:
+        self.peers.close()
+        discard(self._admin)
 
     def claim(self, task: Task, keys: list[str]) -> None:
         """Tell partitions that this worker cannot look into about new keys."""

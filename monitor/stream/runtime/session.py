@@ -77,6 +77,9 @@ class Session:
             self._end_offsets = end_offsets
             self._check_clock(end_offsets)
         if self._forwarder:
+            if any(messages.topic == self._topics.input for messages in polled):
+                # A partition that is not being read yet may hold earlier records of the same keys.
+                self.router.require_no_growth()
             self._forwarder.forward(self.tasks[0].outbox)
         for restored, pipeline, lease in self.takeovers.step(self._commands.values(), now):
             self._start(restored, pipeline, lease)
@@ -102,7 +105,7 @@ class Session:
             self._observer.vitals.lag = {}
         self.tasks.clear()
         self._committer.close()
-        self.router.peers.close()
+        self.router.close()
         discard(self._reader)
 
     @property
