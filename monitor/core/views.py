@@ -114,6 +114,8 @@ class Vitals:
     """Records not yet read, by topic and partition."""
     commits: int = 0
     commit_failures: int = 0
+    timed_out_after: float = 0.0
+    """The seconds that were last too few for a large transaction."""
     state_bytes_written: int = 0
     records_lost: int = 0
     """Deleted by retention before they were read."""

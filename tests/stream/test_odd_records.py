@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+from monitor.stream.runtime import commit
 from tests.records.helpers import T0
 from tests.support.rig import Rig
 
@@ -117,3 +118,11 @@ def test_an_assembled_row_keeps_its_key_beside_records_that_join_none(bootstrap,
         scores = rig.raw("scores")
         assert len(scores) >= 8 and all(json.loads(line)["key"] == key.decode() for key, line in scores)
         assert [letter["reason"] for letter in rig.read("dead-letters")] == ["undecodable", "late"]
+
+
+def test_output_that_outlasts_a_transaction_gets_more_time(bootstrap, tmp_path, monkeypatch):
+    monkeypatch.setattr(commit, "_LEAST_TIMEOUT", 1.0)
+    monkeypatch.setattr(commit, "_SLOWEST_BYTES_PER_SECOND", 1 << 40)
+    with closing(Rig(bootstrap, tmp_path)) as rig:
+        rig.send([(b"k", json.dumps([{"a": 1}] * 20_000).encode())] * 2)
+        assert rig.catch_up().vitals.tally.records.sum() == 2

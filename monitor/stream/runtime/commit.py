@@ -25,6 +25,8 @@ _ROUTINE_REST, _URGENT_REST = 10, 2
 _LEAST_TIMEOUT = 15.0
 """A dead worker's open transaction holds up readers for this long."""
 _SLOWEST_BYTES_PER_SECOND = 10 << 20
+_MOST_TIMEOUT = 240.0
+_MANY_MESSAGES = 20_000
 _TRANSACTION_BYTES = 64 << 20
 _FLUSH_BYTES = 8 << 20
 _ALERTS_LOGGED = 20
@@ -33,7 +35,7 @@ _ALERTS_LOGGED = 20
 class Committer:
     def __init__(self, client: Client, transactional_id: str, group: Group, observer: Observer) -> None:
         self._client, self._id, self._group, self._observer = client, transactional_id, group, observer
-        self._timeout = _LEAST_TIMEOUT
+        self._timeout = max(_LEAST_TIMEOUT, min(2 * observer.vitals.timed_out_after, _MOST_TIMEOUT))
         self._writer = self._new_writer()
         self._routine_at, self._routine_cost = time.monotonic(), 0.0
         self._urgent_at, self._urgent_cost = 0.0, 0.0
@@ -117,11 +119,15 @@ class Committer:
             writer.commit(offsets, self._group.metadata_for(leases, self._timeout / 2))
             return written - sum(outbox.size for outbox in outboxes)
 
-        vitals = self._observer.vitals
+        vitals, started = self._observer.vitals, time.monotonic()
         try:
             state_bytes = within(self._timeout, write)
         except Exception:
             vitals.commit_failures += 1
+            # The next session meets the same records, and would run out of time for good.
+            is_large = sum(len(outbox.messages) for outbox in outboxes) >= _MANY_MESSAGES
+            if is_large and time.monotonic() - started >= self._timeout:
+                vitals.timed_out_after = self._timeout
             raise
         with self._observer.lock:
             vitals.commits += 1
