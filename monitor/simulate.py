@@ -32,6 +32,9 @@ _PERSISTENCE = np.array([0.9, 0.9, 0.95])
 _WANDER = np.array([0.02, 0.02, 0.005])
 _THERMAL_LAG = np.array([0.8])
 
+# A duty cycle: the share of the rated speed, and the steps for which it is held.
+_DUTY = np.repeat([1.0, 0.0, 0.85, 1.0, 0.92], [70, 40, 70, 50, 70])
+
 FaultKind = Literal[
     "blockage", "bearing_wear", "leak", "frozen_sensor", "impeller_wear", "cavitation", "water_hammer"
 ]
@@ -64,7 +67,8 @@ class Fleet:
     """In each step every pump reports once, `interval` nanoseconds after the step before.
 
     The first `healthy` steps have no fault. Then one starts every `fault_every` steps, on one pump after
-    another and of one kind after another. Give `faults` to set your own, or `()` for none.
+    another and of one kind after another. Give `faults` to set your own, or `()` for none. With `duty`, the
+    pumps take turns to stop, start and change load.
 
     >>> batch = Fleet(pumps=3, faults=[Fault(1, "leak", start=10, end=15)]).take(100)
     >>> batch.keys, batch.values.shape, int(batch.label.sum())
@@ -82,6 +86,7 @@ class Fleet:
         fault_length: int = 120,
         start: int = START,
         interval: int = SECOND,
+        duty: bool = False,
     ) -> None:
         self.keys = [f"pump-{pump + 1:0{max(2, len(str(pumps)))}}" for pump in range(pumps)]
         self.step = 0
@@ -89,6 +94,7 @@ class Fleet:
         # In a small fleet, a pump gets time to recover before its turn comes again.
         self._every = max(fault_every, -(-3 * fault_length // pumps))
         self._start, self._interval = start, interval
+        self._duty = _DUTY if duty else np.ones(1)
         self._random = np.random.default_rng(seed)
         self._turns = self._random.permutation(pumps)
         # A pump is the same machine under any seed and in a fleet of any size, so its model stays good.
@@ -124,7 +130,8 @@ class Fleet:
             growth = (at[span] - fault.start + 1) / (fault.end - fault.start)
             strength[fault.kind][span, fault.pump] = growth if fault.kind == "bearing_wear" else 1
 
-        values = self._sense(strength) * self._rated
+        load = self._duty[(at[:, None] + 37 * np.arange(pumps)) % len(self._duty)]
+        values = self._sense(load, strength) * self._rated
         for column, decimals in enumerate(_DECIMALS):
             values[..., column] = values[..., column].round(decimals)
         for fault, span in spans:
@@ -143,17 +150,17 @@ class Fleet:
             label=np.any(list(strength.values()), axis=0).ravel().astype(np.float64),
         )
 
-    def _sense(self, fault: dict[FaultKind, Floats]) -> Floats:
+    def _sense(self, load: Floats, fault: dict[FaultKind, Floats]) -> Floats:
         """Return steps by pumps by features, as fractions of the rated values."""
         chance = self._random.standard_normal((*fault["leak"].shape, len(_WANDER) + len(FEATURES)))
         slow = chance[..., : len(_WANDER)] * _WANDER * np.sqrt(1 - _PERSISTENCE**2)
         _remember(slow, _PERSISTENCE, self._slow)
         demand, pipework, ambient = np.moveaxis(slow, -1, 0)
 
-        speed = 1 + demand
+        speed = load * (1 + demand)
         resistance = 0.7 * (1 + pipework) * (1 + 1.2 * fault["blockage"] - 0.25 * fault["leak"])
         shutoff = 1.3 * speed**2 * (1 - 0.04 * fault["impeller_wear"] - 0.03 * fault["cavitation"])
-        flow = np.sqrt((shutoff - 0.3) / (0.3 + resistance))
+        flow = np.sqrt(np.maximum(shutoff - 0.3, 0) / (0.3 + resistance))
         head = 0.3 + resistance * flow**2
         power = 0.4 * speed**3 + 0.6 * flow * speed**2 + 0.02 * fault["bearing_wear"]
         heat = ((1 - _THERMAL_LAG) * (power + 0.25 * fault["bearing_wear"]))[..., None]

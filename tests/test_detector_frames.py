@@ -64,7 +64,7 @@ def test_columns_are_matched_by_name(frame, expected):
     detector = Detector()
     detector.process(frame[:1000], "pump", "time")
     shuffled = frame[1000:].select(reversed(frame.columns)).with_columns(note=pl.lit("spare"))
-    assert_array_equal(detector.process(shuffled, "pump").score, expected.score[1000:])
+    assert_array_equal(detector.process(shuffled, "pump", "time").score, expected.score[1000:])
 
 
 def test_the_table_is_that_of_the_score_command(frame, tmp_path):
@@ -145,7 +145,7 @@ def test_a_copy_goes_on_by_itself(frame, expected, duplicate):
     detector = duplicate(Detector())
     detector.process(frame[:INSIDE_AN_INCIDENT], "pump", "time")
     for each in (duplicate(detector), detector):
-        scores = each.process(frame[INSIDE_AN_INCIDENT:], "pump")
+        scores = each.process(frame[INSIDE_AN_INCIDENT:], "pump", "time")
         assert_array_equal(scores.score, expected.score[INSIDE_AN_INCIDENT:])
 
 

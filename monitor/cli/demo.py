@@ -47,7 +47,7 @@ def demo(
         print(f"Wrote {write_csv(csv, pumps, seed):,} records to {csv}. To score them:")
         print(f"  outlier-monitor score {shlex.quote(str(csv))} --key pump --time ts --ignore fault")
         return
-    script = Script(pumps, seed, keep_running, listen)
+    script = Script(pumps, seed, keep_running, listen, steady=feed_only)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         if bootstrap_servers:

@@ -145,12 +145,14 @@ def _raise_alarm(rules: Rules, model: AdaptiveModel, work: Work) -> None:
     fast = gain * max(signals[TREND].height, signals[SHORT].height, signals[MEDIUM].height)
     noise = gain * signals[NOISE].height
     is_gross = sudden > 1 and _is_gross(model, work)
-    work.is_over = max(slow, fast, noise) > 1
-    if work.is_over:
+    # Slow residuals make the smoothed limits wide. A run of outliers then shows a fault first.
+    is_run = sudden > 1 and model.outlier_run >= tuning.OUTLIER_RUN
+    work.is_over = is_run or max(slow, fast, noise) > 1
+    if max(slow, fast, noise) > 1:
         # A smoothed chart grows with how long a shift has lasted, which must not outrank a gross record.
         work.score = max(sudden * sudden, math.sqrt(max(slow, fast, noise)))
     is_grave = is_gross and model.is_unprecedented > 0 and model.outlier_run >= RECORDS_TO_PAGE
-    if is_grave or slow > 1 or gain * signals[MEDIUM].height > tuning.MEDIUM_PAGE:
+    if is_grave or is_run or slow > 1 or gain * signals[MEDIUM].height > tuning.MEDIUM_PAGE:
         work.alarm = PAGE
     elif is_gross or fast > 1 or noise > tuning.NOISE_WARNING:
         work.alarm = WARN
@@ -267,7 +269,9 @@ def learn(rules: Rules, key: Key, mode: Mode, model: AdaptiveModel, work: Work) 
         is_expected = (load(regime.diagonal, j) > 0) * load(model.base.member, j)
         store(work.counted, j, where(value == value, load(rules.ones, j), is_expected))
         late += load(work.counted, j) * (load(regime.diagonal, j) == 0)
-    if not work.largest_residual <= tuning.WILD or total(moved):
+    # A lasting jump is not clipped: that would teach the model a place halfway, where the machine never was.
+    wild = tuning.CLIP if key.incident.severity else tuning.WILD
+    if not work.largest_residual <= wild or total(moved):
         model.wild_run += 1
         if key.incident.severity or not mode.ready:
             charts.clear(model)

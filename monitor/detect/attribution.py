@@ -46,7 +46,7 @@ def _in_units(regime: Regime, c: int, sensor: int, deviations: float) -> float:
 @kernel
 def _is_harmless(rules: Rules, model: AdaptiveModel, work: Work, c: int, i: int, deviations: float) -> bool:
     deviation = _in_units(model.mixture.regimes[model.mixture.current], c, i, deviations)
-    tolerance = rules.tolerance[i] + rules.relative_tolerance[i] * abs(work.usable[i] - deviation)
+    tolerance = rules.tolerance[i] + rules.relative_tolerance[i] * abs(work.reading[i] - deviation)
     is_small = abs(deviation) < max(tolerance, _ROUNDING * model.resolution[i])
     return bool(is_small or (c != NOISE and deviation * rules.direction[i] < 0))
 

@@ -199,6 +199,9 @@ def set_limits(rules: Rules, model: AdaptiveModel, fading: float, records: int) 
             doubt = tuning.DOUBT * tuning.CHARTS[c].span / max(model.history[i], 1.0)
             deviation = math.sqrt(math.hypot(chart.mean_square[i], _least_variance(c)) * (1 + doubt * doubt))
             is_known = model.history[i] >= tuning.DOUBT
+            if c == LEVEL and not is_known:
+                # A residual is standardised already, so a gross one shows even with no history.
+                is_known, deviation = True, 3.0
             chart.scale[i] = is_known / (limit * deviation * (1 + chart.raised[i]))
 
 

@@ -1,7 +1,8 @@
 """What becomes of a key's models when its incident ends.
 
 During an incident the model goes on learning, and a reference keeps what it knew before. A fault that paged
-is rolled back, so it pages again if it returns. Anything else is kept as part of how the machine behaves.
+is rolled back, so it pages again if it returns. So is one that was dismissed: learning it would hide more
+than the verdict covers, and could not be undone. Anything else is kept as part of how the machine behaves.
 """
 
 from typing import Any
@@ -14,6 +15,8 @@ from monitor.detect.store import Key, Mode
 from monitor.model.tuning import NOISE
 
 RETURNS_OF_A_REGIME = 3
+_YOUNG_DAYS = 14
+"""A model this young has yet to see much of what is normal, so a second return within days will do."""
 
 
 def end_incident(key: Key, reason: str) -> None:
@@ -21,9 +24,9 @@ def end_incident(key: Key, reason: str) -> None:
     incident = state["incident"]
     if reason == "recovered":
         is_fault = incident["severity"] == layouts.CRITICAL and not _is_routine(state)
-        keeps = not (is_fault or incident["is_confirmed"])
+        keeps = not (is_fault or incident["is_confirmed"] or incident["is_dismissed"])
     else:
-        keeps = reason in ("new_normal", "dismissed")
+        keeps = reason == "new_normal"
     for mode in key.modes.values():
         if mode.model and mode.model.layout is layouts.AdaptiveModel:
             _drop_reference(mode, keeps, clears=reason != "recovered")
@@ -38,12 +41,13 @@ def _is_routine(state: Any) -> bool:
     since = incident["opened_at"] - state["returned_at"]
     if not (state["returning"] * incident["named"]).any() or since > state["due_within"]:
         state["returns"], state["returning"], since = 0, 0, np.inf
+    is_young = incident["model_days"] < _YOUNG_DAYS
     if since > 0.5:
         state["returns"] += 1
         state["returned_at"] = incident["opened_at"]
-        state["due_within"] = np.clip(8 * (state["clock"] - incident["opened_at"]), 1.5, 8)
+        state["due_within"] = np.clip(8 * (state["clock"] - incident["opened_at"]), 8 if is_young else 1.5, 8)
     state["returning"] = np.maximum(state["returning"], incident["named"])
-    return bool(state["returns"] >= RETURNS_OF_A_REGIME)
+    return bool(state["returns"] >= RETURNS_OF_A_REGIME - is_young)
 
 
 def _drop_reference(mode: Mode, keeps: bool, clears: bool) -> None:

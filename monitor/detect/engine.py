@@ -186,7 +186,7 @@ class Engine:
         return alerts
 
     def resolve(self, name: str, now: int, reason: str) -> list[Alert]:
-        """End the process incident alone. With the reason `dismissed`, what it taught the model is kept."""
+        """End the process incident alone."""
         if not self._alerts.incident_id(name):
             return []
         key = self._store.keys[name]

@@ -72,14 +72,18 @@ def _may_page(key: Key, work: Work) -> bool:
             dismissed = key.dismissed_up[i] if work.pattern[i] > 0 else key.dismissed_down[i]
             incident.is_confirmed |= work.score > 1 and 0 < confirmed <= abs(deviation)
             was_judged |= key.dismissed_up[i] + key.dismissed_down[i] > 0
-            is_dismissed &= dismissed > 0 and not abs(deviation) > dismissed
+            # The step back to normal points the other way.
+            is_back = not work.shows[i] and key.dismissed_up[i] + key.dismissed_down[i] > 0
+            is_dismissed &= is_back or (dismissed > 0 and not abs(deviation) > dismissed)
     if incident.is_confirmed:
         return work.score > 1
     is_lasting = work.is_over > 0 and incident.over > tuning.LASTING_RECORDS
     # Noise takes single records past what was dismissed.
     incident.unlike_dismissed = 0 if is_dismissed else incident.unlike_dismissed + 1
-    is_unlike = incident.unlike_dismissed >= RECORDS_TO_PAGE * (3 if was_judged else 0)
-    return (work.alarm == PAGE or is_lasting) and is_unlike
+    is_unlike = incident.unlike_dismissed >= RECORDS_TO_PAGE * was_judged
+    would_page = work.alarm == PAGE or is_lasting
+    incident.is_dismissed |= would_page and not is_unlike
+    return would_page and is_unlike
 
 
 @inlined

@@ -80,6 +80,8 @@ class Incident(Layout):
     """Records in a row that no dismissal covers."""
     hold: int
     """For how many more records it stays open in regimes that do not show the fault."""
+    is_dismissed: int
+    """It would have paged, but for a verdict."""
     is_confirmed: int
     top: int
     """The sensor that is blamed most, which way it is off, and by how much in the lasting charts."""

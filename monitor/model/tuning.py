@@ -68,6 +68,8 @@ GROSS = 38.0
 """In σ. A sudden change this large opens a warning..."""
 FAR = 6.0
 """...if a sensor is also this many of its overall standard deviations out."""
+OUTLIER_RUN = 60
+"""So many outliers in a row page."""
 NOISE_WARNING = 1.5
 """Noise opens a warning at this multiple of its limit."""
 MEDIUM_PAGE = 1.15

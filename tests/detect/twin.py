@@ -118,6 +118,8 @@ class Model:
         doubt = np.hypot(1, t.DOUBT * SPAN / max(self.history, 1))
         limit = LIMIT * np.sqrt(np.hypot(self.mean_square, LEAST)) * doubt * self.raised
         self.scale = (self.history >= t.DOUBT) / limit
+        if self.history < t.DOUBT:
+            self.scale[t.LEVEL] = 1 / (3 * LIMIT[t.LEVEL] * self.raised[t.LEVEL])
         wait = min((self.records - self.youngest) // 4, self.records // 16, 512)
         self.refitted, self.next_refit = self.records, self.records + 1 + wait
 

@@ -291,7 +291,7 @@ def test_an_incident_belongs_to_the_key_across_modes():
         {"m": at // 10 % 2, "x": rng.normal(at // 10 % 2 * 100) + 30 * (at >= 2000)} for at in range(2100)
     ]
     alerts = run({"features": ["x"], "mode": {"field": "m"}}, sent).scores.alerts
-    assert [(alert.status, alert.offset) for alert in alerts] == [("firing", 2000)]
+    assert [(alert.status, alert.offset) for alert in alerts] == [("firing", 2001)]
 
 
 EVERYTHING = tagged(["a", "r", "w"], aggregate="mean", lateness="2s", max_age="5s") | {

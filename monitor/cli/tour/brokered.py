@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from monitor.cli.service import serve_monitor
 from monitor.cli.tour.narrator import Narrator
-from monitor.cli.tour.script import RECORDS, Scene, Script
+from monitor.cli.tour.script import DETECTOR, RECORDS, Scene, Script
 from monitor.config.settings import Settings
 from monitor.core.alert_json import decode_alert
 from monitor.core.errors import MonitorError
@@ -33,7 +33,13 @@ class _Stage:
         kafka = {"bootstrap_servers": servers, "topic": topic}
         try:
             self.settings = Settings.model_validate(
-                {"name": f"{topic}.monitor", "kafka": kafka, "records": RECORDS, "http": script.http}
+                {
+                    "name": f"{topic}.monitor",
+                    "kafka": kafka,
+                    "records": RECORDS,
+                    "detector": DETECTOR,
+                    "http": script.http,
+                }
             )
         except ValidationError as error:
             problem = error.errors()[0]

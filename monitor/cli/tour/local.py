@@ -4,8 +4,7 @@ import time
 from itertools import chain
 
 from monitor.cli.tour.narrator import Narrator
-from monitor.cli.tour.script import RECORDS, Script
-from monitor.config.settings import FileSettings
+from monitor.cli.tour.script import DETECTOR, RECORDS, Script
 from monitor.core.types import Messages
 from monitor.export.registry import StatusRegistry
 from monitor.export.server import serve
@@ -19,7 +18,7 @@ NAME = "demo"
 
 def play_locally(script: Script) -> None:
     narrator, registry = Narrator(), StatusRegistry(NAME, script.http)
-    decoder, pipeline = Decoder(RECORDS), Pipeline(NAME, RECORDS, FileSettings().detector, keeps_log=True)
+    decoder, pipeline = Decoder(RECORDS), Pipeline(NAME, RECORDS, DETECTOR, keeps_log=True)
     registry.attach(0, pipeline)
     with serve(registry, script.http) as address:
         narrator.introduce(script.pumps, address)

@@ -35,7 +35,7 @@ class Narrator:
     def introduce(self, pumps: int, address: str) -> None:
         self.say(f"Simulating {pumps} pump{'s' * (pumps > 1)}, with sensors for {', '.join(FEATURES)}.")
         self.say(f"Status page: {address}/   Metrics: {address}/metrics")
-        self.say("Learning what is normal.\n")
+        self.say("They stop, start and change load. Learning what is normal.\n")
 
     def faults(self, starting: Iterable[tuple[str, Fault]]) -> None:
         for key, fault in starting:

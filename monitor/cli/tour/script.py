@@ -10,12 +10,15 @@ from pathlib import Path
 from monitor.core.errors import MonitorError
 from monitor.core.files import written_whole
 from monitor.core.types import SECOND, Batch
+from monitor.detect.settings import DetectorSettings
 from monitor.export.settings import HttpSettings
 from monitor.records.settings import RecordsSettings
 from monitor.simulate import FAULT_KINDS, FEATURES, Fault, Fleet
 
 RECORDS = RecordsSettings(time="ts", features=FEATURES)
 HEALTHY_STEPS = 1000
+DETECTOR = DetectorSettings(warmup=6000)
+"""For pumps that stop, start and change load. Their past is the warm-up, and holds twenty such cycles."""
 FAULT_EVERY = 200
 TICKS_PER_SECOND = 5
 
@@ -26,7 +29,9 @@ Scene = tuple[Batch, list[tuple[str, Fault]]]
 class Script:
     """Records are dated by the wall clock, so that the page and Prometheus show them as current."""
 
-    def __init__(self, pumps: int, seed: int, keep_running: bool, listen: str | None) -> None:
+    def __init__(self, pumps: int, seed: int, keep_running: bool, listen: str | None, steady: bool) -> None:
+        """`steady` pumps run as those of `write_csv` do, so a baseline from that file fits them."""
+        self._healthy = HEALTHY_STEPS if steady else DETECTOR.warmup_for(len(FEATURES))
         self.pumps, self._keep_running = pumps, keep_running
         # A pager and a dashboard need faults that outlast a few scrapes.
         self._steps_per_tick, length = (1, 300) if keep_running else (25, 120)
@@ -34,11 +39,12 @@ class Script:
         self._fleet = Fleet(
             pumps,
             seed,
-            healthy=HEALTHY_STEPS,
+            healthy=self._healthy,
             fault_every=FAULT_EVERY,
             fault_length=length,
-            start=-HEALTHY_STEPS * self._interval,
+            start=-self._healthy * self._interval,
             interval=self._interval,
+            duty=not steady,
         )
         http = {"listen": listen or _free_address(), "history_step": "3s" if keep_running else "1s"}
         try:
@@ -51,8 +57,8 @@ class Script:
     def past(self) -> Iterator[Scene]:
         """Yield the healthy records that lead up to now, without delay."""
         now = time.time_ns()
-        while self._fleet.step < HEALTHY_STEPS:
-            yield self._take(100, now)
+        while self._fleet.step < self._healthy:
+            yield self._take(500, now)
 
     def present(self) -> Iterator[Scene]:
         """Yield records as they fall due."""
