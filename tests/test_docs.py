@@ -43,7 +43,7 @@ def test_the_librarys_examples_hold(tmp_path, monkeypatch):
 
 
 def test_the_tutorial_leads_from_an_export_to_a_live_monitor(bootstrap, tmp_path):
-    topic, port = f"pumps-{uuid.uuid4().hex[:8]}", free_port()
+    topic, port, pager_port = f"pumps-{uuid.uuid4().hex[:8]}", free_port(), free_port()
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     shell = {"cwd": tmp_path, "env": os.environ | {"PATH": path}, "text": True}
     script = "".join(blocks("tutorial.md", "sh"))
@@ -53,6 +53,9 @@ def test_the_tutorial_leads_from_an_export_to_a_live_monitor(bootstrap, tmp_path
         "127.0.0.1:9092": bootstrap,
         "--topic pumps": f"--topic {topic}",
         ":9464": f":{port}",
+        ":9000": f":{pager_port}",
+        ", 9000)": f", {pager_port})",
+        "python pager.py\n": "",
     }.items():
         assert theirs in script
         script = script.replace(theirs, ours)
@@ -68,12 +71,22 @@ def test_the_tutorial_leads_from_an_export_to_a_live_monitor(bootstrap, tmp_path
         found = re.search(r'records_total\{.*outcome="scored".*\} (\S+)', get(port, "/metrics")[1])
         return found and float(found[1])
 
-    with subprocess.Popen(["sh", "-c", f"exec {run}"], **shell) as monitor:
+    with (
+        subprocess.Popen([sys.executable, "pager.py"], stdout=subprocess.PIPE, **shell) as pager,
+        subprocess.Popen(["sh", "-c", f"exec {run}"], **shell) as monitor,
+    ):
         try:
             # All of them, because the baseline spares the warm-up.
             wait_for(lambda: scored() == written)
+            wait_for(lambda: re.search(r"notifications_total.* [1-9]", get(port, "/metrics")[1]))
             printed = subprocess.check_output(["sh", "-ec", after], timeout=120, **shell)
         finally:
             monitor.terminate()
+            pager.terminate()
+        (page,) = pager.stdout.read().splitlines()
+    incident = re.fullmatch(r"(\w+) firing critical pump-\d+: .*, expected .*", page)[1]
+    assert re.search(rf"^{incident} .* open +critical +yes ", printed, re.MULTILINE)
+    assert "<- opened" in printed and f"Confirmed {incident}" in printed
+    assert "recovered" in printed
     assert "pump-12" in printed and "vibration" in printed
     assert monitor.returncode == 0

@@ -78,6 +78,30 @@ def test_bad_input_gets_a_clear_error_and_changes_nothing(plant):
     assert "judged" not in plant.changes("pump-1")
 
 
+def test_a_dismissed_incident_stops_paging_and_nothing_larger_or_different_does(plant):
+    with plant.rig.running():
+        plant.rig.wait(plant.rig.is_caught_up)
+        first, other = episode(plant, 40), episode(plant, 0, others={"c": 40})
+        assert first["severity"] == other["severity"] == "critical"
+        assert "no longer pages" in plant.ctl("dismiss", first["id"])
+        plant.ctl("dismiss", other["id"])
+    with plant.rig.running():
+        assert episode(plant, 40)["severity"] == "warning"
+        for shift, key in ((40, "pump-2"), (-40, "pump-1"), (400, "pump-1")):
+            assert episode(plant, shift, key)["severity"] == "critical"
+        assert "0 confirmed, 2 dismissed" in plant.ctl("incidents")
+        plant.ctl("undo", first["id"])
+        assert episode(plant, 0, others={"c": 40})["severity"] == "warning"
+        assert episode(plant, 40)["severity"] == "critical"
+    whole = json.loads(plant.ctl("incident", first["id"], "--json"))
+    assert [(step["change"], step["verdict"]) for step in whole["timeline"][-3:]] == [
+        ("resolved", None),
+        ("judged", "dismissed"),
+        ("judged", None),
+    ]
+    assert whole["timeline"][-1]["by"] and whole["evidence"]["sensors"]
+
+
 def test_dismissing_an_open_incident_ends_it_and_its_return_does_not_page(plant):
     with plant.rig.running():
         plant.feed(FAULT, shift=40, keys=["pump-1"])

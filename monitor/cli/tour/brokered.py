@@ -72,7 +72,8 @@ class _Stage:
 def feed(script: Script, servers: str, topic: str) -> None:
     stage = _Stage(script, servers, topic)
     stage.narrator.say(f"Writing JSON to {topic}, keyed by pump, with the time in `ts`.")
-    for scene in chain(script.past(), script.present()):
+    # So that a monitor started afterwards has something to page for.
+    for scene in chain(script.past(), script.present(ends_in_a_fault=True)):
         stage.show(scene)
     stage.narrator.say(f"Wrote {stage.written:,} records.")
 

@@ -21,6 +21,7 @@ DETECTOR = DetectorSettings(warmup=6000)
 """For pumps that stop, start and change load. Their past is the warm-up, and holds twenty such cycles."""
 FAULT_EVERY = 200
 TICKS_PER_SECOND = 5
+_INTO_A_FAULT = 100
 
 Scene = tuple[Batch, list[tuple[str, Fault]]]
 """Records, and the faults that begin in them with their pumps' keys."""
@@ -60,9 +61,10 @@ class Script:
         while self._fleet.step < self._healthy:
             yield self._take(500, now)
 
-    def present(self) -> Iterator[Scene]:
+    def present(self, ends_in_a_fault: bool = False) -> Iterator[Scene]:
         """Yield records as they fall due."""
-        now, last = time.time_ns(), sys.maxsize if self._keep_running else _after_rounds(self._fleet, 1)
+        now, last = time.time_ns(), _after_rounds(self._fleet, 1) + _INTO_A_FAULT * ends_in_a_fault
+        last = sys.maxsize if self._keep_running else last
         while steps := min(self._steps_per_tick, last - self._fleet.step):
             batch, faults = self._take(steps, now)
             time.sleep(max(0, int(batch.time[-1]) - time.time_ns()) / SECOND)
