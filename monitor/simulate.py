@@ -33,7 +33,7 @@ _WANDER = np.array([0.02, 0.02, 0.005])
 _THERMAL_LAG = np.array([0.8])
 
 # A duty cycle: the share of the rated speed, and the steps for which it is held.
-_DUTY = np.repeat([1.0, 0.0, 0.85, 1.0, 0.92], [70, 40, 70, 50, 70])
+_DUTY = np.repeat([1.0, 0.0, 0.85], [130, 60, 110])
 
 FaultKind = Literal[
     "blockage", "bearing_wear", "leak", "frozen_sensor", "impeller_wear", "cavitation", "water_hammer"
@@ -131,6 +131,8 @@ class Fleet:
             strength[fault.kind][span, fault.pump] = growth if fault.kind == "bearing_wear" else 1
 
         load = self._duty[(at[:, None] + 37 * np.arange(pumps)) % len(self._duty)]
+        # A stopped pump would not show its fault.
+        load[np.any(list(strength.values()), axis=0) & (load == 0)] = 1.0
         values = self._sense(load, strength) * self._rated
         for column, decimals in enumerate(_DECIMALS):
             values[..., column] = values[..., column].round(decimals)

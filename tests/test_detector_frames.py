@@ -122,7 +122,7 @@ def test_models_of_derived_features_are_not_fed_raw_ones_by_mistake(frame, tmp_p
     with pytest.raises(ValueError, match=r"log\(flow\)"):
         Detector.load(state)
     scores = Detector.load(state, derived=True).process(
-        frame[1000:].with_columns(pl.col("flow").log()), "pump"
+        frame[1000:].with_columns(pl.col("flow").log()), "pump", "time"
     )
     assert scores.score == pytest.approx(whole["score"][1000:].to_numpy())
 

@@ -270,7 +270,7 @@ def learn(rules: Rules, key: Key, mode: Mode, model: AdaptiveModel, work: Work) 
         store(work.counted, j, where(value == value, load(rules.ones, j), is_expected))
         late += load(work.counted, j) * (load(regime.diagonal, j) == 0)
     # A lasting jump is not clipped: that would teach the model a place halfway, where the machine never was.
-    wild = tuning.CLIP if key.incident.severity else tuning.WILD
+    wild = tuning.GROSS if key.incident.severity else tuning.WILD
     if not work.largest_residual <= wild or total(moved):
         model.wild_run += 1
         if key.incident.severity or not mode.ready:

@@ -122,7 +122,7 @@ def clear(model: AdaptiveModel) -> None:
 
 @kernel
 def notice_repairs(key: Key, model: AdaptiveModel, work: Work) -> None:
-    """Clear a sensor's lasting charts once a CUSUM finds its shift gone. They would take long to decay."""
+    """Clear a sensor's averages once a CUSUM finds its shift gone. They would take long to decay."""
     for i in range(model.size):
         shift = long_run_variance = 0.0
         for c in range(MEDIUM, CHARTS):
@@ -135,7 +135,7 @@ def notice_repairs(key: Key, model: AdaptiveModel, work: Work) -> None:
             model.repair[i] = max(model.repair[i] + gain, 0.0) if shift else 0.0
         if model.repair[i] > tuning.REPAIR_EVIDENCE or key.fault[i]:
             model.repair[i] = 0.0
-            for c in range(NOISE if key.fault[i] else MEDIUM, CHARTS):
+            for c in range(NOISE if key.fault[i] else TREND, CHARTS):
                 value = model.charts[c].value
                 size, value[i] = abs(value[i]), 0.0
                 # Its echo in the other sensors goes with it.

@@ -66,19 +66,19 @@ def _may_page(key: Key, work: Work) -> bool:
     """Apply the operator's verdicts: the like of a confirmed fault pages, and that of a dismissed one not."""
     incident, it, is_dismissed, was_judged = key.incident, work.explanation, True, False
     for i in range(key.size):
+        was_judged |= key.dismissed_up[i] + key.dismissed_down[i] > 0
         if it.share[i] >= 2 * NAMED_SHARE or i == work.top:
             deviation = it.value[i] - it.expected[i]
             confirmed = key.confirmed_up[i] if deviation > 0 else key.confirmed_down[i]
             dismissed = key.dismissed_up[i] if work.pattern[i] > 0 else key.dismissed_down[i]
             incident.is_confirmed |= work.score > 1 and 0 < confirmed <= abs(deviation)
-            was_judged |= key.dismissed_up[i] + key.dismissed_down[i] > 0
             # The step back to normal points the other way.
             is_back = not work.shows[i] and key.dismissed_up[i] + key.dismissed_down[i] > 0
             is_dismissed &= is_back or (dismissed > 0 and not abs(deviation) > dismissed)
     if incident.is_confirmed:
         return work.score > 1
     is_lasting = work.is_over > 0 and incident.over > tuning.LASTING_RECORDS
-    # Noise takes single records past what was dismissed.
+    # Noise takes single records past what was dismissed, or onto another sensor.
     incident.unlike_dismissed = 0 if is_dismissed else incident.unlike_dismissed + 1
     is_unlike = incident.unlike_dismissed >= RECORDS_TO_PAGE * was_judged
     would_page = work.alarm == PAGE or is_lasting

@@ -20,7 +20,7 @@ STAY = 1.1
 FIRST_REVIEW = 2300
 """Records until regimes are first merged and split."""
 HALF_LIFE_DAYS = 120.0
-CLIP = 26.0
+CLIP = 28.0
 """In σ. A record is pulled in to this before it is learned."""
 WILD = 90.0
 """In σ. A record beyond it is not learned. Three in a row start a regime."""
@@ -43,7 +43,7 @@ CHARTS = (
     Chart(1.0, math.inf, 5.5),
     Chart(1.0, math.inf, 4.1),
     Chart(17.0, math.inf, 4.7),
-    Chart(14.0, 10.0, 4.0),
+    Chart(8.0, 10.0, 4.2),
     Chart(2.7, 2.2, 4.2),
     Chart(21.0, 0.65, 4.8),
     Chart(140.0, 0.65, 5.4),
