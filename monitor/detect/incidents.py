@@ -22,6 +22,7 @@ from monitor.model.matrix import copy
 
 NAMED_SHARE = 0.15
 RECORDS_TO_PAGE = 3
+_ECHO = 1.4
 GROWING = 1.05
 """A fault is still growing if the second half of the wait shows so much more than the first."""
 RECORDS_A_DAY = 1440
@@ -65,15 +66,25 @@ def open_incident(key: Key, work: Work, model_days: float, model_records: float)
 def _may_page(key: Key, work: Work) -> bool:
     """Apply the operator's verdicts: the like of a confirmed fault pages, and that of a dismissed one not."""
     incident, it, is_dismissed, was_judged = key.incident, work.explanation, True, False
+    rival = 0.0
     for i in range(key.size):
-        was_judged |= key.dismissed_up[i] + key.dismissed_down[i] > 0
-        if it.share[i] >= 2 * NAMED_SHARE or i == work.top:
-            deviation = it.value[i] - it.expected[i]
-            confirmed = key.confirmed_up[i] if deviation > 0 else key.confirmed_down[i]
+        if key.dismissed_up[i] + key.dismissed_down[i] > 0:
+            was_judged, rival = True, max(rival, abs(work.pattern[i]))
+    for i in range(key.size):
+        deviation, has_dismissal = (
+            it.value[i] - it.expected[i],
+            key.dismissed_up[i] + key.dismissed_down[i] > 0,
+        )
+        is_blamed = it.share[i] >= 2 * NAMED_SHARE or i == work.top
+        confirmed = key.confirmed_up[i] if deviation > 0 else key.confirmed_down[i]
+        incident.is_confirmed |= is_blamed and work.score > 1 and 0 < confirmed <= abs(deviation)
+        if not has_dismissal:
+            # A sensor that follows a dismissed one closely is as far off as that one.
+            is_dismissed &= not is_blamed or 0 < abs(work.pattern[i]) < _ECHO * rival
+        elif is_blamed or _ECHO * abs(work.pattern[i]) > abs(work.pattern[work.top]):
             dismissed = key.dismissed_up[i] if work.pattern[i] > 0 else key.dismissed_down[i]
-            incident.is_confirmed |= work.score > 1 and 0 < confirmed <= abs(deviation)
             # The step back to normal points the other way.
-            is_back = not work.shows[i] and key.dismissed_up[i] + key.dismissed_down[i] > 0
+            is_back = is_blamed and not work.shows[i]
             is_dismissed &= is_back or (dismissed > 0 and not abs(deviation) > dismissed)
     if incident.is_confirmed:
         return work.score > 1

@@ -43,7 +43,7 @@ CHARTS = (
     Chart(1.0, math.inf, 5.5),
     Chart(1.0, math.inf, 4.1),
     Chart(17.0, math.inf, 4.7),
-    Chart(8.0, 10.0, 4.2),
+    Chart(8.0, 7.0, 4.15),
     Chart(2.7, 2.2, 4.2),
     Chart(21.0, 0.65, 4.8),
     Chart(140.0, 0.65, 5.4),
@@ -79,7 +79,7 @@ LASTING_RECORDS = 500
 CLOSE = 0.8
 QUIET_RECORDS = 13
 """An incident ends after so many records with every chart below CLOSE times its limit."""
-REPAIR_EVIDENCE = 6.0
+REPAIR_EVIDENCE = 5.0
 """The log-likelihood ratio at which the CUSUM for a repair clears a sensor's lasting charts."""
 YOUNG = 2.0
 """A fault becomes normal after this multiple of the model's age, if that is sooner than `relearn_after`."""

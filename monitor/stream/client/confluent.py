@@ -114,8 +114,10 @@ class _Admin:
     def __init__(self, options: Options, consumer_options: Options) -> None:
         self._consumer_options = consumer_options
         self._consumers: dict[str, Any] = {}
-        self._errors: dict[int, KafkaError] = {}
-        options = {**options, "error_cb": lambda error: self._errors.update({error.code(): error})}
+        # No callback may refer to self: a client in a cycle can be collected on its own thread, and aborts.
+        errors: dict[int, KafkaError] = {}
+        self._errors = errors
+        options = {**options, "error_cb": lambda error: errors.update({error.code(): error})}
         self._admin: Any = admin.AdminClient(options)
 
     def _answer(self, futures: Mapping[Any, Any], unless: int | None = None) -> Any:
@@ -214,6 +216,7 @@ class _Admin:
     def close(self) -> None:
         for consumer in self._consumers.values():
             consumer.close()
+        self._admin = None  # it stops when it is freed
 
 
 class _Reader:
@@ -328,7 +331,8 @@ class _Member:
 class _Writer:
     def __init__(self, options: Options, transactional_id: str | None, timeout: float) -> None:
         self._timeout = timeout
-        self._failures: list[KafkaError] = []
+        failures: list[KafkaError] = []
+        self._failures = failures
         options = options | {
             "enable.idempotence": True,
             "partitioner": "murmur2_random",  # as the other client's, so that a key keeps its partition
@@ -337,7 +341,7 @@ class _Writer:
             "queue.buffering.max.messages": 0,
             "retry.backoff.ms": 20,
             "delivery.report.only.error": True,
-            "on_delivery": lambda error, _: self._failures.append(error),
+            "on_delivery": lambda error, _: failures.append(error),
         }
         if transactional_id:
             options |= {"transactional.id": transactional_id, "transaction.timeout.ms": int(timeout * 1000)}
