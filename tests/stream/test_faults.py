@@ -9,6 +9,7 @@ from kafka.admin import MemberToRemove
 from monitor.stream.client.connect import connect
 from monitor.stream.client.group import Group
 from monitor.stream.client.port import KafkaTrouble
+from monitor.stream.runtime.commit import Committer
 from monitor.stream.settings import KafkaSettings
 from tests.stream.faults import survive
 from tests.support.broker import Broker
@@ -29,9 +30,14 @@ def test_a_failed_transaction_leaves_nothing_behind_and_is_done_again(make_rig, 
     rig = make_rig(2, kafka={"client": client})
     writer = type(connect(KafkaSettings(bootstrap_servers=rig.bootstrap, topic="t", client=client)).writer())
     real, failures = getattr(writer, step), [2]
+    # The notifier and the workers' notices have writers too.
+    new_writer, committing = Committer._new_writer, []
+    monkeypatch.setattr(
+        Committer, "_new_writer", lambda it: committing.append(new_writer(it)) or committing[-1]
+    )
 
     def fail_after_the_broker_has_it(self, *arguments):
-        if failures[0] and self is not rig.writer:
+        if failures[0] and self in committing:
             failures[0] -= 1
             real(self, *arguments)
             raise KafkaTrouble("the answer was lost")
