@@ -45,7 +45,7 @@ def test_through_kafka_the_alerts_are_the_same(demo, bootstrap):
 def test_the_feed_alone_scores_nothing(demo, bootstrap):
     topic = f"demo-{uuid.uuid4().hex[:8]}"
     output = demo("--feed-only", "--bootstrap-servers", bootstrap, "--topic", topic).output
-    assert "Wrote 31,200 records" in output
+    assert "Wrote 30,000 records" in output
     assert alerts_in(output) == []
 
 

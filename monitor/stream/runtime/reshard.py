@@ -125,12 +125,14 @@ class Reshard:
             if not name.startswith(KEY_PREFIX):
                 continue
             try:
-                heartbeat = unseal_key(data, key_of(name), record.shape).heartbeat
+                snapshot = unseal_key(data, key_of(name), record.shape)
+                # Not the heartbeat's count, which starts again for a key that was taken for gone.
+                records = int(snapshot.detector.arrays.read()["records"]) if snapshot.detector else 0
             except MonitorError:
                 continue  # It stays where it is, for the partition's next owner to report.
+            heartbeat = snapshot.heartbeat
             seen_in = heartbeat.get("partition", partition) if heartbeat.get("records") else partition
-            copy = _Copy(partition, heartbeat.get("records", 0), seen_in)
-            self._copies.setdefault(key_of(name), []).append(copy)
+            self._copies.setdefault(key_of(name), []).append(_Copy(partition, records, seen_in))
         # A partition that the input no longer has cannot have an owner.
         return record.phase == "sealed" or partition >= self._count
 
