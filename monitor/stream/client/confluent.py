@@ -1,7 +1,9 @@
 """The port on confluent-kafka, which reads several times faster."""
 
+import io
 import logging
 import time
+import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import groupby
@@ -206,17 +208,24 @@ class _Admin:
 
     @_translated()
     def group_topics(self, group: str) -> set[str] | None:
-        asked = self._admin.describe_consumer_groups([group], request_timeout=_CALL)
-        if not (found := self._answer(asked, unless=KafkaError.GROUP_ID_NOT_FOUND)):
-            return set()
-        if found.members and found.state.name != "STABLE":
+        # Not describe_consumer_groups, which aborts the process in the same way.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            groups = self._admin.list_groups(group, timeout=_CALL)
+        if any(it.error or (it.members and it.state != "Stable") for it in groups):
             return None
-        return {tp.topic for member in found.members for tp in member.assignment.topic_partitions}
+        return {topic for it in groups for member in it.members for topic in _subscribed(member.metadata)}
 
     def close(self) -> None:
         for consumer in self._consumers.values():
             consumer.close()
         self._admin = None  # it stops when it is freed
+
+
+def _subscribed(subscription: bytes) -> Iterator[str]:
+    """A subscription starts with its version, and then lists its topics."""
+    data = io.BytesIO(subscription[2:])
+    for _ in range(int.from_bytes(data.read(4))):
+        yield data.read(int.from_bytes(data.read(2))).decode(errors="replace")
 
 
 class _Reader:
